@@ -1,0 +1,1 @@
+"""Distortion checks for prostate diffusion MRI. For research use: not a medical device."""

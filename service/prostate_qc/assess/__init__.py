@@ -1,0 +1,1 @@
+"""From series to attempts, and from measurements to a recommendation. Never imports torch."""

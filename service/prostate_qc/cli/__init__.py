@@ -1,0 +1,1 @@
+"""The prostate-qc command."""

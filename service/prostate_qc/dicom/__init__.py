@@ -1,0 +1,1 @@
+"""From DICOM files to series and volumes, and from results back to DICOM objects."""

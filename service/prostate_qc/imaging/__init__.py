@@ -1,0 +1,1 @@
+"""Volumes in patient space: alignment, resampling and pictures."""

@@ -1,0 +1,95 @@
+"""Volumes in DICOM patient space (LPS, mm)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`shape` is (z, y, x). `affine` (4 × 4) takes an index (x, y, z, 1) to LPS mm."""
+
+    shape: tuple[int, int, int]
+    affine: Array
+
+    @classmethod
+    def around(cls, centre_mm: Array, axes: Array, spacing_mm: Array, shape: tuple[int, int, int]) -> Self:
+        """The grid centred on a point. The columns of `axes` are x, y and z, as is `spacing_mm`."""
+        affine = np.eye(4)
+        affine[:3, :3] = axes * spacing_mm
+        affine[:3, 3] = centre_mm - affine[:3, :3] @ ((np.array(shape[::-1]) - 1) / 2)
+        return cls(shape, affine)
+
+    @property
+    def spacing_mm(self) -> Array:
+        """Along x, y and z."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def axes(self) -> Array:
+        """The unit directions of x, y and z, as columns."""
+        return self.affine[:3, :3] / self.spacing_mm
+
+    @property
+    def extent_mm(self) -> Array:
+        return self.spacing_mm * self.shape[::-1]
+
+    @property
+    def centre_mm(self) -> Array:
+        return self.to_patient((np.array(self.shape[::-1]) - 1) / 2)
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def to_patient(self, index: Array) -> Array:
+        """Indices (..., 3) in x, y, z order to LPS mm."""
+        return index @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def to_index(self, point_mm: Array) -> Array:
+        """LPS mm (..., 3) to continuous indices in x, y, z order."""
+        return (point_mm - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """`voxels` is float32 (z, y, x), or (z, y, x, 3) for a field of LPS vectors. See `Grid` for `affine`."""
+
+    voxels: Array
+    affine: Array
+
+    @property
+    def grid(self) -> Grid:
+        depth, height, width = self.voxels.shape[:3]
+        return Grid((depth, height, width), self.affine)
+
+    def to_itk(self) -> sitk.Image:
+        image = sitk.GetImageFromArray(self.voxels, isVector=self.voxels.ndim == 4)
+        image.SetOrigin(self.affine[:3, 3].tolist())
+        image.SetSpacing(self.grid.spacing_mm.tolist())
+        image.SetDirection(self.grid.axes.ravel().tolist())
+        return image
+
+    @classmethod
+    def from_itk(cls, image: sitk.Image) -> Self:
+        affine = np.eye(4)
+        affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        affine[:3, 3] = image.GetOrigin()
+        return cls(sitk.GetArrayFromImage(image).astype(np.float32, copy=False), affine)
+
+    def resampled(self, grid: Grid, *, extend: bool = False) -> "Volume":
+        """Linear interpolation onto `grid`: zero outside this volume, or its edge value with `extend`."""
+        image = sitk.Resample(
+            self.to_itk(),
+            size=[int(n) for n in grid.shape[::-1]],
+            outputOrigin=grid.affine[:3, 3].tolist(),
+            outputSpacing=grid.spacing_mm.tolist(),
+            outputDirection=grid.axes.ravel().tolist(),
+            useNearestNeighborExtrapolator=extend,
+        )
+        return Volume(sitk.GetArrayFromImage(image), grid.affine)

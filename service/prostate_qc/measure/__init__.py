@@ -1,0 +1,1 @@
+"""Gland outlines, the displacement field, AutoIQ's factors and the prototypical network."""

@@ -1,0 +1,1 @@
+"""Phantom, distortion simulator, network training and evaluation."""
