@@ -1,0 +1,187 @@
+"""Create the tables"""
+
+import sqlalchemy as sa
+
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "heartbeats",
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column(
+            "role",
+            sa.Enum(
+                "listener", "preprocess", "inference", "api", name="servicerole", native_enum=False, length=32
+            ),
+            nullable=False,
+        ),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("ready", sa.Boolean(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("process", name=op.f("pk_heartbeats")),
+    )
+    op.create_table(
+        "studies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("accession_number", sa.Text(), nullable=False),
+        sa.Column("scanner", sa.Text(), nullable=False),
+        sa.Column(
+            "state",
+            sa.Enum(
+                "receiving",
+                "waiting_for_t2",
+                "waiting_for_dwi",
+                "processing",
+                "assessed",
+                "failed",
+                "ignored",
+                name="studystate",
+                native_enum=False,
+                length=32,
+            ),
+            nullable=False,
+        ),
+        sa.Column(
+            "recommendation",
+            sa.Enum(
+                "accept",
+                "review",
+                "rescan",
+                "cannot_assess",
+                name="recommendation",
+                native_enum=False,
+                length=32,
+            ),
+            nullable=True,
+        ),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("first_received_at", sa.DateTime(), nullable=False),
+        sa.Column("last_received_at", sa.DateTime(), nullable=False),
+        sa.Column("acquired_at", sa.DateTime(), nullable=True),
+        sa.Column("changed_at", sa.DateTime(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=True),
+        sa.Column("received", sa.Integer(), nullable=False),
+        sa.Column("planned", sa.Integer(), nullable=False),
+        sa.Column("anyway", sa.Boolean(), nullable=False),
+        sa.Column("has_pixels", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_studies")),
+        sa.UniqueConstraint("key", name=op.f("uq_studies_key")),
+        sqlite_autoincrement=True,
+    )
+    with op.batch_alter_table("studies", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_studies_accession_number"), ["accession_number"], unique=False)
+        batch_op.create_index(batch_op.f("ix_studies_changed_at"), ["changed_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_studies_due_at"), ["due_at"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_studies_has_pixels_last_received_at"),
+            ["has_pixels", "last_received_at"],
+            unique=False,
+        )
+        batch_op.create_index(batch_op.f("ix_studies_last_received_at"), ["last_received_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_studies_patient_id"), ["patient_id"], unique=False)
+        batch_op.create_index(
+            batch_op.f("ix_studies_recommendation_last_received_at"),
+            ["recommendation", "last_received_at"],
+            unique=False,
+        )
+        batch_op.create_index(
+            batch_op.f("ix_studies_scanner_acquired_at"), ["scanner", "acquired_at"], unique=False
+        )
+        batch_op.create_index(
+            batch_op.f("ix_studies_scanner_last_received_at"), ["scanner", "last_received_at"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_studies_state_scanner"), ["state", "scanner"], unique=False)
+        batch_op.create_index(batch_op.f("ix_studies_study_uid"), ["study_uid"], unique=False)
+
+    op.create_table(
+        "tallies",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "labels", name=op.f("pk_tallies")),
+    )
+    op.create_table(
+        "assessments",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("dwi_series_uid", sa.Text(), nullable=False),
+        sa.Column(
+            "state",
+            sa.Enum(
+                "receiving",
+                "processing",
+                "assessed",
+                "failed",
+                name="attemptstate",
+                native_enum=False,
+                length=32,
+            ),
+            nullable=False,
+        ),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("published_at", sa.DateTime(), nullable=True),
+        sa.Column("superseded_at", sa.DateTime(), nullable=True),
+        sa.Column("exported_at", sa.DateTime(), nullable=True),
+        sa.Column(
+            "recommendation",
+            sa.Enum(
+                "accept",
+                "review",
+                "rescan",
+                "cannot_assess",
+                name="recommendation",
+                native_enum=False,
+                length=32,
+            ),
+            nullable=True,
+        ),
+        sa.Column("local_p95_mm", sa.Double(), nullable=True),
+        sa.Column("has_pixels", sa.Boolean(), nullable=False),
+        sa.Column("support", sa.Boolean(), nullable=False),
+        sa.Column("embedder_version", sa.Text(), nullable=True),
+        sa.Column("failure", sa.Text(), nullable=True),
+        sa.Column("finding", sa.Text(), nullable=True),
+        sa.Column("document", sa.Text(), nullable=True),
+        sa.Column("measurements", sa.Text(), nullable=True),
+        sa.Column("embedding", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_assessments_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_assessments")),
+    )
+    with op.batch_alter_table("assessments", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_assessments_published_at"), ["published_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_assessments_study_id"), ["study_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_assessments_support"), ["support"], unique=False)
+
+    op.create_table(
+        "instances",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.Column("has_pixels", sa.Boolean(), nullable=False),
+        sa.Column("header", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_instances_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_instances")),
+        sa.UniqueConstraint("study_id", "file", name=op.f("uq_instances_study_id_file")),
+    )
+    op.create_table(
+        "plans",
+        sa.Column("study_id", sa.Integer(), nullable=False),
+        sa.Column("plan", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["study_id"], ["studies.id"], name=op.f("fk_plans_study_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("study_id", name=op.f("pk_plans")),
+    )

@@ -1,0 +1,115 @@
+"""Files on disk: one flat folder per study, with the received objects and what was made from them.
+
+Every name is a digest or a fixed word, so nothing that a sender wrote becomes part of a path.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
+
+from prostate_qc.errors import ProstateQCError
+
+if TYPE_CHECKING:
+    from prostate_qc.imaging.maps import Maps
+    from prostate_qc.imaging.pair import Pair
+    from prostate_qc.imaging.volume import Volume
+    from prostate_qc.store.tables import Assessment
+
+T = TypeVar("T")
+
+
+def digest(*parts: str | bytes) -> str:
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part)
+        hasher.update(b"\0")
+    return hasher.hexdigest()[:32]
+
+
+def write_durably(path: Path, *parts: bytes) -> None:
+    """After this the file survives a power cut; until then it is absent or as it was."""
+    partial = path.with_name(f"{uuid4().hex}.partial")
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def grad_cam_name(assessment_id: str, prototype_set: str) -> str:
+    return f"{assessment_id}.{digest(prototype_set)}.cam"
+
+
+class Files:
+    """The readers import the imaging libraries when called, so that the listener can do without them."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.root = data_dir.resolve() / "studies"
+        try:
+            data_dir.mkdir(0o700, parents=True, exist_ok=True)
+            self.root.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            raise ProstateQCError(f"Wrong setting data_dir (PQC_DATA_DIR): {error}.") from error
+
+    def folder(self, study_key: str) -> Path:
+        return self.root / study_key[:2] / study_key
+
+    def make_folder(self, study_key: str) -> Path:
+        """Only arriving objects make a folder, so a job that outlives an erasure can leave nothing behind."""
+        folder = self.folder(study_key)
+        if not folder.is_dir():
+            for level in (folder.parent, folder):
+                level.mkdir(0o700, exist_ok=True)
+                _sync(level.parent)
+        return folder
+
+    def free_mb(self) -> float:
+        return shutil.disk_usage(self.root).free / 2**20
+
+    def pair(self, assessment: "Assessment") -> "Pair | None":
+        from prostate_qc.imaging.pair import Pair
+
+        return self._read(assessment, f"{assessment.id}.pair", Pair.from_bytes)
+
+    def maps(self, assessment: "Assessment") -> "Maps | None":
+        from prostate_qc.imaging.maps import Maps
+
+        return self._read(assessment, f"{assessment.id}.maps", Maps.from_bytes)
+
+    def grad_cam(self, assessment: "Assessment", prototype_set: str) -> "Volume | None":
+        return self._read(assessment, grad_cam_name(assessment.id, prototype_set), volume_from_bytes)
+
+    def _read(self, assessment: "Assessment", name: str, decode: Callable[[bytes], T]) -> T | None:
+        try:
+            return decode((self.folder(assessment.study.key) / name).read_bytes())
+        except FileNotFoundError:
+            return None
+
+
+def volume_to_bytes(volume: "Volume") -> bytes:
+    from prostate_qc.imaging.archive import pack
+
+    return pack({"volume": volume})
+
+
+def volume_from_bytes(data: bytes) -> "Volume":
+    from prostate_qc.imaging.archive import unpack
+
+    return unpack(data)[0]["volume"]

@@ -1,0 +1,81 @@
+"""The jobs on the DBOS queues. One is enqueued in the transaction that calls for it, and may run twice."""
+
+from enum import Enum, IntEnum
+from functools import cache
+
+from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from sqlalchemy import Engine
+from sqlalchemy.orm import Session
+
+APPLICATION = "prostate-qc"
+# DBOS runs a job only under the version that began it. Ours are single steps whose arguments are ids, so any
+# release can finish them, and this stays the same from release to release.
+JOBS_VERSION = "1"
+QUEUES = ("preprocess", "inference", "pacs")
+BAND = 400_000_000
+
+
+class Job(Enum):
+    PLAN = ("preprocess", "plan")
+    READ_T2 = ("preprocess", "read_t2")
+    READ_PAIR = ("preprocess", "read_pair")
+    DRAW_REPORT = ("preprocess", "draw_report")
+    FIND_GLAND = ("inference", "find_gland")
+    MEASURE = ("inference", "measure")
+    GRAD_CAM = ("inference", "grad_cam")
+    EMBED = ("inference", "embed")
+    SEND_REPORT = ("pacs", "send_report")
+
+    def __init__(self, queue: str, workflow: str) -> None:
+        self.queue = queue
+        self.workflow = workflow
+
+
+class Urgency(IntEnum):
+    """Listed from first served to last."""
+
+    PLANNING = 0
+    LIVE = 1
+    BACKLOG = 2
+    REQUESTED = 3
+    IDLE = 4
+
+    def priority(self, arrival: int = 0) -> int:
+        """DBOS serves low numbers first; within one urgency that is the latest `arrival`."""
+        return (self + 1) * BAND - arrival % BAND
+
+
+@cache
+def client(engine: Engine) -> DBOSClient:
+    return DBOSClient(
+        system_database_engine=engine,
+        serializer=DBOSPortableJSONSerializer(),
+        application_name=APPLICATION,
+        retry_connection_errors=False,
+        lazy=True,
+    )
+
+
+def enqueue(
+    session: Session, job: Job, *args: object, priority: int, delay_s: float = 0, once: str | None = None
+) -> None:
+    """Of jobs with the same name `once`, only the first is run, until finished jobs are cleared away."""
+    store = session.info["store"]
+    options: EnqueueOptions = {
+        "workflow_name": job.workflow,
+        "queue_name": job.queue,
+        "app_version": JOBS_VERSION,
+        "priority": priority,
+    }
+    if delay_s:
+        options["delay_seconds"] = delay_s
+    if once:
+        options["workflow_id"] = once
+    client(store.engine).enqueue_in_transaction(session, options, *args)
+    store.bell.ring(session, job.queue)
+
+
+def depths(engine: Engine) -> dict[str, int]:
+    """How many jobs are waiting or running on each queue."""
+    queued = client(engine).list_queued_workflows(load_input=False, load_output=False)
+    return {queue: sum(job.queue_name == queue for job in queued) for queue in QUEUES}
