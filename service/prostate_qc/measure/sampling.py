@@ -1,0 +1,80 @@
+"""Resampling, smoothing and intensity normalisation of (z, y, x) tensors."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from prostate_qc.imaging.volume import Array, Grid, Volume
+
+NETWORK_SPACING_MM = np.array([1.5, 1.5, 3.0])
+
+
+def offsets_mm(grid: Grid, device: torch.device | None = None) -> Tensor:
+    """(z, y, x, 3): each voxel's x, y and z from the grid's centre, along the grid's own axes."""
+    z, y, x = (
+        (torch.arange(count, device=device) - (count - 1) / 2) * float(spacing)
+        for count, spacing in zip(grid.shape, grid.spacing_mm[::-1], strict=True)
+    )
+    return torch.stack(torch.broadcast_tensors(x, y[:, None], z[:, None, None]), -1)
+
+
+def sample(channels: Tensor, source: Grid, frame: Grid, at_mm: Tensor, *, extend: bool = False) -> Tensor:
+    """Interpolate (c, z, y, x) on `source` at points given as `offsets_mm` of `frame`.
+
+    Values hold to the faces of the outer voxels. Beyond them they are zero, or go on with `extend`.
+    """
+    to_source = np.linalg.inv(source.affine[:3, :3]) * (2 / np.array(source.shape[::-1]))[:, None]
+    matrix = at_mm.new_tensor((to_source @ frame.axes).T)
+    unit = at_mm @ matrix + at_mm.new_tensor(to_source @ (frame.centre_mm - source.centre_mm))
+    values = F.grid_sample(channels[None], unit[None], padding_mode="border", align_corners=False)[0]
+    x, y, z = unit.abs().unbind(-1)
+    return values if extend else values * (torch.maximum(torch.maximum(x, y), z) <= 1)
+
+
+def on_grid(volume: Volume, grid: Grid, device: torch.device | None = None) -> Tensor:
+    """(2, z, y, x): the volume on `grid`, blurred first if that is coarser, and 1 where it has voxels."""
+    voxels = torch.as_tensor(volume.voxels, device=device)
+    if voxels.shape == grid.shape and np.allclose(volume.affine, grid.affine):
+        return torch.stack([voxels, torch.ones_like(voxels)])
+    along = np.abs(volume.grid.axes.T @ grid.axes).argmax(1)
+    excess = np.maximum(grid.spacing_mm[along] ** 2 - volume.grid.spacing_mm**2, 0)
+    voxels = blur(voxels, 0.35 * np.sqrt(excess) / volume.grid.spacing_mm)
+    return sample(torch.stack([voxels, torch.ones_like(voxels)]), volume.grid, grid, offsets_mm(grid, device))
+
+
+def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Tensor:
+    """Gaussian smoothing of (..., z, y, x), with `sigma_voxels` for x, y and z. Edges keep their level."""
+    for axis, sigma in enumerate(sigma_voxels):
+        if sigma > 0.25:
+            index = torch.arange(voxels.shape[-1 - axis], device=voxels.device)
+            distance = (index[:, None] - index) / float(sigma)
+            weights = (-0.5 * distance**2).masked_fill(distance.abs() > 4, -torch.inf).softmax(1)
+            if axis == 0:
+                voxels = voxels @ weights.T
+            elif axis == 1:
+                voxels = weights @ voxels
+            else:
+                voxels = (weights @ voxels.flatten(-2)).view(voxels.shape)
+    return voxels
+
+
+def normalised(image: Tensor, known: Tensor) -> Tensor:
+    """The log of each voxel over its surroundings, which cancels the scanner's scale and a coil's falloff."""
+    image = image.clamp(min=0) * known
+    total, weight = blur(torch.stack([image, known]), (12.0, 12.0, 0.7))
+    floor = 0.05 * image.sum() / known.sum().clamp(min=1) + 1e-20
+    return 1.5 * torch.log(0.2 + image / (total / weight.clamp(min=1e-3) + floor)) * known
+
+
+def box_around(gland: Volume, axes: Array, margin_mm: Array) -> Grid:
+    """A grid at the networks' spacing that holds the gland and a margin, in sizes they can halve."""
+    inside = gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1].astype(float)) @ axes
+    low, high = inside.min(0), inside.max(0)
+    return network_grid(axes @ ((low + high) / 2), axes, high - low + 2 * margin_mm)
+
+
+def network_grid(centre_mm: Array, axes: Array, extent_mm: Array) -> Grid:
+    multiple = np.array([8, 8, 4])
+    width, height, depth = np.ceil(extent_mm / NETWORK_SPACING_MM / multiple - 0.01) * multiple
+    return Grid.around(centre_mm, axes, NETWORK_SPACING_MM, (int(depth), int(height), int(width)))

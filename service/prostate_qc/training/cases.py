@@ -1,0 +1,62 @@
+"""The CSV of images and gland masks that the networks learn from, split by patient."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from prostate_qc.assess.table import read_table
+from prostate_qc.errors import ProstateQCError
+from prostate_qc.imaging.files import read_volume
+from prostate_qc.training.anatomy import Anatomy
+
+FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    patient: str
+    image: Path
+    mask: Path
+    contrast: str
+    true_scale: bool
+    drawn_by_people: bool
+
+    def anatomy(self) -> Anatomy:
+        mask = read_volume(self.mask)
+        if not mask.voxels.any():
+            raise ProstateQCError(f"The mask {self.mask} is empty.")
+        image = read_volume(self.image)
+        return Anatomy.of(self.patient, image, mask, is_t2=self.contrast == "t2", true_scale=self.true_scale)
+
+
+def read_cases(path: Path) -> list[Case]:
+    """The rows that have a mask. `contrast` (t2), `geometry` (native) and `mask_drawn_by` are optional."""
+    cases = [
+        Case(
+            patient=row.text("patient"),
+            image=row.path("image"),
+            mask=row.path("mask"),
+            contrast=(row.optional("contrast") or "t2").lower(),
+            true_scale=(row.optional("geometry") or "").lower() != "nominal",
+            drawn_by_people=(row.optional("mask_drawn_by") or "human").lower() == "human",
+        )
+        for row in read_table(path, required=["image", "mask", "patient"])
+        if row.optional("mask")
+    ]
+    if not any(case.contrast == "t2" for case in cases):
+        raise ProstateQCError(f"{path} lists no T2 image with a mask.")
+    return cases
+
+
+def held_out(cases: Sequence[Case], fold: int | None) -> Collection[str]:
+    """Every `FOLDS`-th patient from `fold` on, and all who have a real DWI, since those are the real test."""
+    if fold is None:
+        return set()
+    with_dwi = {case.patient for case in cases if case.contrast != "t2"}
+    return with_dwi | set(sorted({case.patient for case in cases} - with_dwi)[fold::FOLDS])
+
+
+def split(cases: Sequence[Case], fold: int | None) -> tuple[list[Case], list[Case]]:
+    """The cases to train on, and those held out. With no fold, all are trained on."""
+    unseen = held_out(cases, fold)
+    return [case for case in cases if case.patient not in unseen], [case for case in cases if case.patient in unseen]

@@ -1,0 +1,106 @@
+"""A seeded, resumable training loop with a progress bar."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+WARM_UP_STEPS = 40
+SAVE_EVERY = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The rate holds, then falls to zero over the last `cooling` of the steps."""
+
+    steps: int
+    batch: int
+    rate: float
+    cooling: float = 0.6
+    seed: int = 0
+
+    def rate_at(self, step: int) -> float:
+        return self.rate * min(1, (step + 1) / WARM_UP_STEPS, (1 - step / self.steps) / self.cooling)
+
+
+def fit(
+    network: nn.Module,
+    losses: Callable[[np.random.Generator], dict[str, Tensor]],
+    schedule: Schedule,
+    checkpoint: Path,
+) -> None:
+    """Minimise the sum of `losses`, going on from `checkpoint` if there is one."""
+    optimiser = _Optimiser(network)
+    done = optimiser.restore(checkpoint) if checkpoint.exists() else 0
+    console = Console(stderr=True)
+    recent: list[list[float]] = []
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
+        for step in progress.track(range(done, schedule.steps), schedule.steps, done, description=checkpoint.stem):
+            parts = losses(np.random.default_rng([schedule.seed, step]))
+            torch.stack(list(parts.values())).sum().backward()
+            optimiser.step(schedule.rate_at(step))
+            recent.append([part.item() for part in parts.values()])
+            if (step + 1) % SAVE_EVERY == 0 or step + 1 == schedule.steps:
+                optimiser.save(checkpoint, step + 1)
+                means = (f"{name} {mean:.3f}" for name, mean in zip(parts, np.nanmean(recent, 0), strict=True))
+                console.print(f"step {step + 1}:", *means)
+                recent.clear()
+
+
+def save_weights(network: nn.Module, path: Path) -> None:
+    save_file({name: value.half().contiguous().cpu() for name, value in network.state_dict().items()}, path)
+
+
+class _Optimiser:
+    """Muon for the hidden convolutions and Adam for the rest. Muon wants matrices, so it gets flat copies."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network
+        self.kernels = [p for p in network.parameters() if p.ndim > 1 and min(p.shape[:2]) >= 12]
+        self.matrices = [kernel.detach().flatten(1).clone() for kernel in self.kernels]
+        others = [p for p in network.parameters() if all(p is not kernel for kernel in self.kernels)]
+        self.parts: list[torch.optim.Optimizer] = [
+            torch.optim.Muon(self.matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0),
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        if nn.utils.clip_grad_norm_(self.network.parameters(), 2.0).isfinite():
+            for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
+                matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)
+            for part in self.parts:
+                part.param_groups[0]["lr"] = rate
+                part.step()
+            for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
+                kernel.copy_(matrix.view(kernel.shape))
+        self.network.zero_grad()
+
+    def save(self, path: Path, step: int) -> None:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for number, part in enumerate(self.parts):
+            for index, state in part.state_dict()["state"].items():
+                tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        save_file({name: t.contiguous() for name, t in tensors.items()} | {"step": torch.tensor(step)}, partial)
+        partial.replace(path)
+
+    def restore(self, path: Path) -> int:
+        tensors = load_file(path)
+        self.network.load_state_dict({name: tensors[f"network/{name}"] for name in self.network.state_dict()})
+        for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
+            matrix.copy_(kernel.detach().flatten(1))
+        for number, part in enumerate(self.parts):
+            saved = part.state_dict()
+            for key in (key for key in tensors if key.startswith(f"{number}/")):
+                _, index, name = key.split("/")
+                saved["state"].setdefault(int(index), {})[name] = tensors[key]
+            part.load_state_dict(saved)
+        return int(tensors["step"])
