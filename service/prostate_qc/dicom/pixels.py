@@ -1,0 +1,74 @@
+"""Stored pixel values, native or compressed."""
+
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import uid
+from pydicom.encaps import encapsulate, generate_frames
+from pydicom.pixels import get_decoder
+
+from prostate_qc.dicom.header import Pixels
+from prostate_qc.errors import UnusableImage
+
+_START_OF_FRAME = (0xC0, 0xC1, 0xC3, 0xF7)
+
+
+def stored_frames(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
+    """The frames at `indices` of the object `data`, as (rows, columns), before any rescaling."""
+    syntax = uid.UID(pixels.transfer_syntax)
+    try:
+        yield from (_decoded if syntax.is_encapsulated else _native)(data, pixels, indices)
+    except Exception as error:  # each decoder has errors of its own
+        raise UnusableImage("unreadable_image", f"An image's pixels ({syntax.name}) are damaged.") from error
+
+
+def _native(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
+    order = ">" if pixels.transfer_syntax == uid.ExplicitVRBigEndian else "<"
+    dtype = f"{order}{'i' if pixels.signed else 'u'}{pixels.bits_allocated // 8}"
+    shape = (pixels.count, pixels.rows, pixels.columns)
+    frames = np.frombuffer(data, dtype, shape[0] * shape[1] * shape[2], pixels.offset).reshape(shape)
+    unused = pixels.bits_allocated - pixels.bits_stored
+    for index in indices:
+        yield frames[index] << unused >> unused if unused else frames[index]
+
+
+def _decoded(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
+    streams = list(generate_frames(data[pixels.offset :], number_of_frames=pixels.count))
+    for index in indices:
+        # A decoder allocates what its stream asks for, whatever the header that passed the limits said.
+        if pixels.transfer_syntax != uid.RLELossless and _size(streams[index]) != (pixels.rows, pixels.columns):
+            raise ValueError("the compressed frame is not of the stated size")
+        yield get_decoder(pixels.transfer_syntax).as_array(
+            encapsulate([streams[index]]),
+            rows=pixels.rows,
+            columns=pixels.columns,
+            number_of_frames=1,
+            samples_per_pixel=1,
+            bits_allocated=pixels.bits_allocated,
+            bits_stored=pixels.bits_stored,
+            pixel_representation=int(pixels.signed),
+            photometric_interpretation="MONOCHROME2",
+            decoding_plugin=_plugin(pixels.transfer_syntax),
+        )[0]
+
+
+def _plugin(syntax: str) -> str:
+    """GDCM aborts the process on some damaged streams, so it decodes only what nothing else can."""
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        return "pylibjpeg"
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        return "pyjpegls"
+    return "pydicom" if syntax == uid.RLELossless else "gdcm"
+
+
+def _size(stream: bytes) -> tuple[int, ...]:
+    """Rows and columns, from the SIZ segment of JPEG 2000 or the frame header of JPEG and JPEG-LS."""
+    if not stream.startswith(b"\xff\xd8"):
+        right, bottom, left, top = struct.unpack_from(">4I", stream, stream.index(b"\xff\x4f\xff\x51") + 8)
+        return bottom - top, right - left
+    at = 2
+    while stream[at + 1] not in _START_OF_FRAME:
+        at += 1 if stream[at + 1] == 0xFF else 2 + struct.unpack_from(">H", stream, at + 2)[0]
+    return struct.unpack_from(">2H", stream, at + 5)
