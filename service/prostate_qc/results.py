@@ -129,12 +129,12 @@ class Measurements(Value):
 
     model_version: str
     images_used: str = Field(description="The diffusion images behind the figures, such as 'b=50' or 'ADC'")
-    obstacle: Note | None = Field(None, description="Why the pair could not be measured")
     gland_volume_ml: float | None = None
     uncovered_fraction: float | None = Field(None, description="Share of the gland outside the DWI")
+    t2_cut: float | None = Field(None, description="The gland's area on the T2's end slices, over its widest")
     displacement: Displacement = Displacement()
     uncertainty_mm: float | None = Field(None, description="Expected error where the warp is largest")
-    match: float | None = Field(None, description="How well the unwarped DWI shows the T2's anatomy, 0 to 1")
+    match: float | None = Field(None, description="The probability that the DWI shows the T2's gland")
     signal_fault_ml: float | None = Field(None, description="Largest patch of pile-up or void in the gland")
     segmentation_factor: float | None = None
     registration_factor_mm: float | None = None

@@ -37,6 +37,7 @@ class Pair:
     covered: Volume
     images_used: str
     is_adc: bool
+    low_b: float | None
     high_b: float
     dwi_axes: Array
     phase_index: int | None
@@ -114,6 +115,7 @@ def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair
         covered=aligned(Volume(np.ones_like(low.voxels), low.affine)),
         images_used=images_used,
         is_adc=low is dwi.adc,
+        low_b=next((b for b, volume in (dwi.calculated | dwi.acquired).items() if volume is low), None),
         high_b=high_b,
         dwi_axes=turned.grid.axes[:, :2],
         phase_index=order.index(phase) if phase in order[:2] else None,

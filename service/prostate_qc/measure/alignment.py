@@ -56,7 +56,9 @@ class Alignment:
         modes = ((one, zero), (zero, one), (-z, y), (zero, -x), (x, zero))
         self._modes = torch.stack([torch.stack(mode) for mode in modes]).flatten(1)
         self._weighted = self._modes * self.gland.flatten().repeat(2)
-        self._inverse = torch.linalg.inv(self._weighted @ self._modes.T + 1e-2 * torch.eye(5, device=dwi.device))
+        self._inverse = torch.linalg.inv(
+            self._weighted @ self._modes.T + 1e-2 * torch.eye(5, device=dwi.device)
+        )
 
     def mean(self, values: Tensor) -> Tensor:
         """Over the gland."""
@@ -80,11 +82,15 @@ class Alignment:
         """(2, z, y, x): the DWI's signal where each T2 voxel's tissue appears, and whether it was acquired."""
         return sample(self.dwi, self.dwi_grid, self.box, self._points + self.field_mm.movedim(0, -1))
 
-    def inputs(self) -> Tensor:
-        """What `WarpNetwork` reads."""
+    def unwarped(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The DWI pulled back with pile-up and thinning undone, where it is known, and the stretch used."""
         signal, known = self.pulled_back()
         stretch = self.stretch().clamp(0.25, 3)
-        unwarped = signal * stretch if self.conserving else signal
+        return signal * stretch if self.conserving else signal, known, stretch
+
+    def inputs(self) -> Tensor:
+        """What `WarpNetwork` reads."""
+        unwarped, known, stretch = self.unwarped()
         shift = (self.field_mm[0] - self.mean(self.field_mm[0])) / 5
         channels = [self._t2_input, self.t2_known, normalised(unwarped, known), known]
         return torch.stack([*channels, self.gland, shift, stretch.log()])

@@ -71,7 +71,16 @@ def box_around(gland: Volume, axes: Array, margin_mm: Array) -> Grid:
     """A grid at the networks' spacing that holds the gland and a margin, in sizes they can halve."""
     inside = gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1].astype(float)) @ axes
     low, high = inside.min(0), inside.max(0)
-    return network_grid(axes @ ((low + high) / 2), axes, high - low + 2 * margin_mm)
+    box = network_grid(axes @ ((low + high) / 2), axes, high - low + 2 * margin_mm)
+    return on_slices(box, gland.grid)
+
+
+def on_slices(grid: Grid, stack: Grid) -> Grid:
+    """Moved by under half a slice, so that a middle plane lies on a slice of `stack` and not between two."""
+    middle = stack.to_index(grid.to_patient(np.array(grid.shape[::-1]) // 2 * 1.0))[2]
+    affine = grid.affine.copy()
+    affine[:3, 3] += (round(middle) - middle) * stack.affine[:3, 2]
+    return Grid(grid.shape, affine)
 
 
 def network_grid(centre_mm: Array, axes: Array, extent_mm: Array) -> Grid:

@@ -1,5 +1,6 @@
 """A simulated exam: real anatomy in a new pose, a diffusion scan made from it, and the true displacement."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,8 +53,7 @@ class Exam:
         gland_ml: float | None = None,
         motion: float = 1.0,
     ) -> None:
-        self.anatomy, self.rng, self.warp = anatomy, rng, warp
-        self.phase_axis = int(rng.integers(2))
+        self.anatomy, self.rng, self._motion = anatomy, rng, motion
 
         own_ml = anatomy.gland_ml * (1 if anatomy.true_scale else 0.6)
         self.gland_ml = gland_ml or float(np.clip(own_ml * np.exp(rng.normal(0, 0.4)), 15, 200))
@@ -65,6 +65,20 @@ class Exam:
         stretch[0] *= rng.choice([-1, 1])
         self._pose = _tensor(Rotation.from_rotvec(rng.normal(0, [0.1, 0.04, 0.08])).as_matrix() * stretch[:, None])
 
+        self._start_dwi(warp)
+
+    def again(self, rng: np.random.Generator, warp: Warp) -> "Exam":
+        """The same T2 with another DWI."""
+        other = copy(self)
+        kept = {"_still": self._still, "t2": self.t2}
+        other.__dict__ = {name: value for name, value in vars(self).items() if not hasattr(Exam, name)} | kept
+        other.rng = rng
+        other._start_dwi(warp)
+        return other
+
+    def _start_dwi(self, warp: Warp) -> None:
+        rng, motion = self.rng, self._motion
+        self.warp, self.phase_axis = warp, int(rng.integers(2))
         self.turn = Rotation.from_rotvec(rng.normal(0, 0.026 * motion, 3) * [1, 0.6, 0.8]).as_matrix()
         self.move_mm = rng.normal(0, 1.5 * motion, 3)
 

@@ -1,0 +1,3 @@
+from prostate_qc.cli.main import main
+
+main()

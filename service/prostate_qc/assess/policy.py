@@ -1,0 +1,147 @@
+"""From measurements to a recommendation.
+
+Every rule can only raise a concern, and the gravest concern decides. So nothing that a site refits, and no
+prototype, can turn a severe measurement into `accept`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from prostate_qc.assess.prototypes import DISTORTION
+from prostate_qc.assess.site import Site
+from prostate_qc.results import Cause, Finding, Limits, Measurements, Note, PrototypeEvidence, Recommendation
+
+ACCEPT, REVIEW, RESCAN, CANNOT_ASSESS = Recommendation
+LEAST_MATCH = 0.5
+UNCOVERED = 0.05  # of the gland; twice this asks for a rescan
+T2_CUT = 0.7
+LESION_ML = 0.25  # what is left above the thresholds of a 10 mm patch
+ENSEMBLE_SEVERE = 0.9
+PROTOTYPES_SEVERE = 0.55
+
+
+@dataclass(frozen=True)
+class Concern:
+    level: Recommendation
+    code: str
+    text: str
+    cause: Cause = Cause.UNCLEAR
+
+
+def cannot_assess(reason: Note) -> Finding:
+    return Finding(recommendation=CANNOT_ASSESS, reasons=[reason])
+
+
+def judge(measured: Measurements, faults: Sequence[Note], site: Site) -> Finding:
+    """`faults` are those of the series itself, such as a missing slice."""
+    facts = Finding(
+        gland_volume_ml=measured.gland_volume_ml,
+        images_used=measured.images_used,
+        model_version=measured.model_version,
+        ensemble_version=site.ensemble.version,
+        policy=site.limits,
+    )
+    concerns = [
+        *_coverage(measured),
+        *(Concern(REVIEW, fault.code, fault.text, Cause.COVERAGE) for fault in faults),
+    ]
+    if (measured.match or 0) < LEAST_MATCH or (measured.uncovered_fraction or 0) > 0.5:
+        if not any(concern.level is RESCAN for concern in concerns):
+            text = "The DWI does not show the T2's gland: it is noise, other anatomy, or warped beyond measuring."
+            concerns.append(Concern(CANNOT_ASSESS, "dwi_mismatch", text))
+        return _decided(facts, concerns)
+
+    factors = measured.segmentation_factor, measured.registration_factor_mm
+    probability = (
+        None
+        if factors[0] is None or factors[1] is None
+        else site.ensemble.probability(factors[0], factors[1])
+    )
+    embedding = measured.embedding
+    prototypes = (
+        {task: each.evidence(embedding) for task, each in site.prototype_sets.items()} if embedding else {}
+    )
+    warp = list(_warp(measured, site.limits))
+    concerns += [*warp, *_signal(measured), *_shift(measured, site.limits)]
+    if not warp:
+        concerns += _second_opinions(probability, prototypes.get(DISTORTION))
+    if not concerns:
+        text = f"The gland is warped by {measured.displacement.local_p95_mm:.1f} mm, within the limit of {site.limits.acceptable_mm:g} mm."
+        concerns.append(Concern(ACCEPT, "distortion_acceptable", text))
+    copied = {"segmentation_factor", "registration_factor_mm", "displacement", "slices", "phase_direction"}
+    figures = {name: getattr(measured, name) for name in copied}
+    return _decided(
+        facts.model_copy(update=figures | {"rescan_probability": probability, "prototypes": prototypes}),
+        concerns,
+    )
+
+
+def _decided(finding: Finding, concerns: list[Concern]) -> Finding:
+    concerns = sorted(concerns, key=lambda concern: -list(Recommendation).index(concern.level))
+    gravest = concerns[0]
+    return finding.model_copy(
+        update={
+            "recommendation": gravest.level,
+            "reasons": [Note(code=concern.code, text=concern.text) for concern in concerns],
+            "cause": None if gravest.level is ACCEPT else gravest.cause,
+        }
+    )
+
+
+def _warp(measured: Measurements, limits: Limits) -> Iterator[Concern]:
+    local_mm, posterior_mm = measured.displacement.local_p95_mm, measured.displacement.posterior_p95_mm
+    if local_mm is None or posterior_mm is None or measured.uncertainty_mm is None:
+        yield Concern(REVIEW, "not_measured", "The warp could not be measured.")
+    elif local_mm >= limits.severe_mm:
+        text = f"The gland is warped by {local_mm:.1f} mm; from {limits.severe_mm:g} mm that is severe."
+        yield Concern(RESCAN, "severe_distortion", text, measured.cause)
+    elif posterior_mm >= limits.severe_mm:
+        text = f"The back of the gland is warped by {posterior_mm:.1f} mm, the gland as a whole by {local_mm:.1f} mm."
+        yield Concern(
+            RESCAN if local_mm > limits.acceptable_mm else REVIEW,
+            "posterior_distortion",
+            text,
+            measured.cause,
+        )
+    elif local_mm > limits.acceptable_mm:
+        text = f"The gland is warped by {local_mm:.1f} mm: over the limit of {limits.acceptable_mm:g} mm, but not severe."
+        yield Concern(REVIEW, "moderate_distortion", text, measured.cause)
+    elif local_mm + 1.5 * measured.uncertainty_mm >= limits.severe_mm:
+        text = f"The warp reads {local_mm:.1f} mm, but the images are too unclear to rule out a severe one."
+        yield Concern(REVIEW, "uncertain", text)
+
+
+def _coverage(measured: Measurements) -> Iterator[Concern]:
+    if (uncovered := measured.uncovered_fraction or 0) > UNCOVERED:
+        level = RESCAN if uncovered > 2 * UNCOVERED else REVIEW
+        yield Concern(
+            level, "gland_not_covered", f"The DWI misses {uncovered:.0%} of the gland.", Cause.COVERAGE
+        )
+    if (measured.t2_cut or 0) > T2_CUT:
+        text = "The T2 ends inside the gland, so the rest of it could not be checked."
+        yield Concern(REVIEW, "t2_cuts_gland", text, Cause.COVERAGE)
+
+
+def _signal(measured: Measurements) -> Iterator[Concern]:
+    if (fault_ml := measured.signal_fault_ml or 0) >= LESION_ML:
+        text = f"Signal is piled up or missing in {fault_ml:.1f} ml of the gland, enough to hide a lesion."
+        yield Concern(REVIEW, "signal_fault", text, measured.cause)
+
+
+def _shift(measured: Measurements, limits: Limits) -> Iterator[Concern]:
+    if (shift_mm := measured.displacement.bulk_shift_mm or 0) >= limits.bulk_shift_mm:
+        text = f"The whole gland lies {shift_mm:.1f} mm from where the T2 shows it."
+        yield Concern(REVIEW, "bulk_shift", text, Cause.MOTION)
+
+
+def _second_opinions(probability: float | None, prototypes: PrototypeEvidence | None) -> Iterator[Concern]:
+    """Asked only when the millimetres are acceptable."""
+    if probability is None:
+        yield Concern(REVIEW, "no_dwi_outline", "The gland could not be outlined on the DWI.")
+    elif probability >= ENSEMBLE_SEVERE:
+        text = "The measured warp is small, but the outlines and the field together look like a severe scan."
+        yield Concern(REVIEW, "ensemble_disagrees", text)
+    # Only a set of the site's own scans has neighbours. The bundle's adds false alarms and catches nothing.
+    if prototypes and prototypes.nearest and prototypes.probability >= PROTOTYPES_SEVERE:
+        text = "The measured warp is small, but the scan resembles those that this site labelled severe."
+        yield Concern(REVIEW, "prototypes_disagree", text)
