@@ -113,10 +113,11 @@ def _svm(features: Array, labels: Labels) -> tuple[Array, float]:
 
 
 def _platt(scores: Array, labels: Labels) -> Logistic:
-    """Platt's sigmoid. His softened targets keep it finite when the classes do not overlap."""
+    """Platt's sigmoid, class-balanced. His softened targets keep it finite when classes do not overlap."""
     from sklearn.linear_model import LogisticRegression
 
     target = np.where(labels, (labels.sum() + 1) / (labels.sum() + 2), 1 / ((~labels).sum() + 2))
     twice, classes = np.tile(scores, 2)[:, None], np.repeat([True, False], len(scores))
-    fit = LogisticRegression(C=1e6).fit(twice, classes, sample_weight=np.concatenate([target, 1 - target]))
+    weights = np.stack([target, 1 - target]) / np.where(labels, labels.mean(), 1 - labels.mean())
+    fit = LogisticRegression(C=1e6).fit(twice, classes, sample_weight=weights.ravel())
     return Logistic(weights=list(fit.coef_[0]), intercept=fit.intercept_[0])
