@@ -107,7 +107,9 @@ class Elements:
         if isinstance(name, str):
             return self._raw.get(keyword_dict[name])
         if (name.group, name.creator) not in self._blocks:
-            self._blocks[name.group, name.creator] = self._block(name.group << 16, name.creator.upper().encode())
+            self._blocks[name.group, name.creator] = self._block(
+                name.group << 16, name.creator.upper().encode()
+            )
         block = self._blocks[name.group, name.creator]
         return None if block is None else self._raw.get(name.group << 16 | block << 8 | name.offset)
 

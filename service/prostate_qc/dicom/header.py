@@ -116,13 +116,18 @@ class Header(Value):
         return digest(self.study_instance_uid, self.patient_id or ("name", self.patient_name))
 
     @property
-    def key(self) -> str:
-        """Equal for a resend in any encoding.
+    def identity(self) -> tuple[str, tuple[float, ...]]:
+        """Within a series, equal for a resend in any encoding.
 
-        It differs for another image under a reused SOP Instance UID, and for the intact copy of a damaged one.
+        It differs for another image under a reused SOP Instance UID, and for a damaged one's intact copy.
         """
-        first = [(frame.position_mm, frame.b_value) for frame in self.frames[:1]]
-        return digest(self.exam_key, self.series_instance_uid, self.sop_instance_uid, first)
+        first = self.frames[0] if self.frames else None
+        return self.sop_instance_uid, (*first.position_mm, first.b_value or 0.0) if first else ()
+
+    @property
+    def key(self) -> str:
+        """`identity` among all studies, and safe as a file name."""
+        return digest(self.exam_key, self.series_instance_uid, self.identity)
 
     @property
     def own(self) -> bool:

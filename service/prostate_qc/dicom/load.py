@@ -33,7 +33,7 @@ class DiffusionImages:
 
     @property
     def stacks(self) -> list[Stack]:
-        """The one that shows the anatomy best comes first."""
+        """The least weighted acquired images come first, then the maps."""
         listed = [self.unlabelled, *self.acquired.values(), self.adc, *self.calculated.values()]
         return [stack for stack in listed if stack]
 
@@ -133,7 +133,10 @@ def _brightest(layer: Sequence[Slice], planes: list[Array]) -> Array:
 
 
 def _volume(
-    stack: Stack, planes: dict[int, Array], block: int, combine: Callable[[Sequence[Slice], list[Array]], Array]
+    stack: Stack,
+    planes: dict[int, Array],
+    block: int,
+    combine: Callable[[Sequence[Slice], list[Array]], Array],
 ) -> Volume:
     depth, rows, columns = stack.grid.shape
     voxels = np.empty((depth, rows // block, columns // block), np.float32)

@@ -48,7 +48,9 @@ def tiles(
         raise _unreadable()
     # The stated position is the corner of an image as large as the sheet, centred on the first slice.
     x, y = np.reshape(orientation, (2, 3))
-    first = sheet + (x * pixel_mm[0] * (pixels.columns - columns) + y * pixel_mm[1] * (pixels.rows - rows)) / 2
+    first = (
+        sheet + (x * pixel_mm[0] * (pixels.columns - columns) + y * pixel_mm[1] * (pixels.rows - rows)) / 2
+    )
     normal = np.cross(x, y)
     stated = csa_numbers(image.data(SIEMENS_CSA_IMAGE), "SliceNormalVector")
     step = normal * abs(spacing_mm) * (-1 if len(stated) == 3 and normal @ stated < 0 else 1)

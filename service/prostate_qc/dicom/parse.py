@@ -137,7 +137,12 @@ def _pixels(image: Elements, reader: Reader, data: bytes) -> Pixels:
     allocated = image.integer("BitsAllocated") or 0
     stored = image.integer("BitsStored") or allocated
     found = reader.pixel_data()
-    if not found or min(count, rows, columns) < 1 or allocated not in (8, 16, 32) or not 0 < stored <= allocated:
+    if (
+        not found
+        or min(count, rows, columns) < 1
+        or allocated not in (8, 16, 32)
+        or not 0 < stored <= allocated
+    ):
         raise UnusableImage("unreadable_image", "An image is cut short or malformed before its pixels.")
     offset, length = found
     if uid.UID(reader.transfer_syntax).is_encapsulated:

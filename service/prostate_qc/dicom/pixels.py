@@ -38,7 +38,10 @@ def _decoded(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[ND
     streams = list(generate_frames(data[pixels.offset :], number_of_frames=pixels.count))
     for index in indices:
         # A decoder allocates what its stream asks for, whatever the header that passed the limits said.
-        if pixels.transfer_syntax != uid.RLELossless and _size(streams[index]) != (pixels.rows, pixels.columns):
+        if pixels.transfer_syntax != uid.RLELossless and _size(streams[index]) != (
+            pixels.rows,
+            pixels.columns,
+        ):
             raise ValueError("the compressed frame is not of the stated size")
         yield get_decoder(pixels.transfer_syntax).as_array(
             encapsulate([streams[index]]),

@@ -88,7 +88,9 @@ class Stack:
     def ends_mm(self) -> Array:
         """The centres of the first and the last slice."""
         depth, rows, columns = self.grid.shape
-        return self.grid.to_patient(np.array([[(columns - 1) / 2, (rows - 1) / 2, z] for z in (0, depth - 1)]))
+        return self.grid.to_patient(
+            np.array([[(columns - 1) / 2, (rows - 1) / 2, z] for z in (0, depth - 1)])
+        )
 
     @property
     def is_axial(self) -> bool:

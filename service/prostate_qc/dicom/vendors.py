@@ -30,11 +30,16 @@ MAX_B = 100_000
 _SIEMENS_NAME = re.compile(r"[a-z]_?b(?P<b>\d+)(?P<range>_\d+)?")
 _CANON_COMMENT = re.compile(r"\bb=(\d+(?:\.\d+)?)(?:\(([-+.\d]+),([-+.\d]+),([-+.\d]+)\))?")
 _DIFFUSION_SEQUENCE = re.compile(r"dwi|dti|diff|epi2|muse|resolve|^\*?(ep|re|ez)_?b\d", re.I)
-_MULTI_SHOT = re.compile(r"^\*?re_?b\d|resolve|(?<![a-z])(muse|iris|rs.?epi|ms.?epi)(?![a-z])|multi.?shot", re.I)
+_MULTI_SHOT = re.compile(
+    r"^\*?re_?b\d|resolve|(?<![a-z])(muse|iris|rs.?epi|ms.?epi)(?![a-z])|multi.?shot", re.I
+)
 _NON_EPI = re.compile(r"propeller|blade|multivane|splice|haste|(?<![a-z])(prop|tse|fse|fase)(?![a-z])", re.I)
 _CONTENTS = (
     (Content.TENSOR_MAP, {"FA", "COLFA", "TENSOR", "ANISO"}),
-    (Content.OTHER, {"EADC", "EXP", "ATTNTD", "P", "PHASE", "R", "REAL", "I", "IMAGINARY", "MIP", "PROJECTION"}),
+    (
+        Content.OTHER,
+        {"EADC", "EXP", "ATTNTD", "P", "PHASE", "R", "REAL", "I", "IMAGINARY", "MIP", "PROJECTION"},
+    ),
     (Content.ADC, {"ADC", "DADC"}),
     (Content.CALCULATED, {"CALC", "CALCULATED", "COMPUTED", "SYNTHETIC", "CDWI"}),
 )

@@ -1,0 +1,198 @@
+"""Which diffusion series belong to one acquisition, and which acquisitions are clinical ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from prostate_qc.dicom.header import Content
+from prostate_qc.dicom.load import DiffusionImages
+from prostate_qc.dicom.roles import LOW_B, words
+from prostate_qc.dicom.series import Series
+from prostate_qc.dicom.stack import Stack
+from prostate_qc.imaging.pair import HIGH_B
+from prostate_qc.results import Note, Purpose, Role
+
+WEIGHTED_B = 300  # from here on an image is diffusion-weighted
+MIDDLE_B = (600, 1200)
+TENSOR_DIRECTIONS = 6
+MAX_SPLIT_GAP_S = 600
+
+_TENSOR = words(r"dti|tensor|mddw|tract")
+
+
+@dataclass(eq=False)
+class DiffusionScan:
+    """One acquisition: the series that hold its acquired images, and the maps made from it."""
+
+    acquired: list[Series] = field(default_factory=list)
+    maps: list[Series] = field(default_factory=list)
+
+    @property
+    def members(self) -> list[Series]:
+        return self.acquired + self.maps
+
+    @property
+    def b_values(self) -> list[float]:
+        return sorted({b_value for series in self.acquired for b_value in series.b_values})
+
+    @property
+    def is_unlabelled(self) -> bool:
+        """Whether its least weighted images are among those that state no b-value."""
+        return any(None in series.stacks for series in self.acquired) and not self._has_low_b
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it has both a low-b and a weighted image: enough for an ADC map."""
+        if self.is_unlabelled:
+            return bool(self.b_values) or any(max(series.stack.repeats) > 1 for series in self.acquired)
+        return self._has_low_b and self.b_values[-1] >= WEIGHTED_B
+
+    @property
+    def has_middle_b(self) -> bool:
+        return any(MIDDLE_B[0] <= b_value <= MIDDLE_B[1] for b_value in self.b_values)
+
+    @property
+    def _has_low_b(self) -> bool:
+        return min(self.b_values, default=LOW_B + 1) <= LOW_B
+
+    def images(self) -> tuple[DiffusionImages, list[Series]]:
+        """What an assessment reads, and the series it comes from, first the one that names the attempt.
+
+        Maps stand in only for missing images, so that their late arrival supersedes nothing.
+        """
+        source: dict[Stack, Series] = {}
+        for series in self.members:
+            source |= dict.fromkeys([*series.stacks.values(), *filter(None, [series.adc])], series)
+        # Of a trace and its directions, the series that came first.
+        acquired = {b: s.stacks[b] for s in reversed(self.acquired) for b in s.b_values}
+        unlabelled = next(
+            (s.stacks[None] for s in self.acquired if self.is_unlabelled and None in s.stacks), None
+        )
+        adc, calculated = None, {}
+        if not unlabelled and min(acquired, default=HIGH_B) > LOW_B:
+            adc = next((s.adc or s.stack for s in self.members if s.adc or s.role == Role.ADC), None)
+        if not unlabelled and not acquired:
+            computed = [series for series in self.maps if series.role == Role.CALCULATED_DWI]
+            calculated = {b or HIGH_B: stack for series in computed for b, stack in series.stacks.items()}
+        if (
+            adc and min(acquired, default=HIGH_B) < HIGH_B
+        ):  # the map shows the gland better than such an image
+            acquired, calculated = {}, acquired
+        axes = [series.header.technique.phase_axis for series in self.members]
+        images = DiffusionImages(
+            acquired=dict(sorted(acquired.items())),
+            calculated=dict(sorted(calculated.items())),
+            adc=adc,
+            unlabelled=unlabelled,
+            phase_axis=next(filter(None, axes), None),
+        )
+        return images, list(dict.fromkeys(source[stack] for stack in images.stacks))
+
+
+def diffusion_scans(study: Sequence[Series]) -> list[DiffusionScan]:
+    """Group the diffusion series of a study, which come oldest first."""
+    scans: list[DiffusionScan] = []
+    for series in study:
+        if series.role == Role.DWI:
+            if scan := next((scan for scan in reversed(scans) if _continues(scan, series)), None):
+                scan.acquired.append(series)
+            else:
+                scans.append(DiffusionScan([series]))
+    maps = [s for s in study if s.role in (Role.ADC, Role.CALCULATED_DWI) or s.content == Content.TENSOR_MAP]
+    for series in sorted(maps, key=lambda series: series.role != Role.ADC):
+        if sources := [scan for scan in scans if _may_come_from(series, scan)]:
+            min(sources, key=lambda scan: _distance(series, scan)).maps.append(series)
+        elif series.role != Role.OTHER:
+            scans.append(DiffusionScan(maps=[series]))
+    return sorted(scans, key=lambda scan: scan.members[0].order)
+
+
+def clinical(
+    scans: Sequence[DiffusionScan],
+) -> tuple[dict[DiffusionScan, Purpose], dict[DiffusionScan, Note]]:
+    """The purpose of each scan that counts as an attempt, and why each of the others does not."""
+    aside = {scan: note for scan in scans if (note := _research(scan))}
+    unsuspected = [scan for scan in scans if scan not in aside and not _named_tensor(scan)]
+    if unsuspected:
+        aside |= {scan: _TENSOR_NOTE for scan in scans if scan not in aside and scan not in unsuspected}
+    rest = [scan for scan in scans if scan not in aside]
+
+    for_adc = [scan for scan in rest if scan.is_full and not _is_high_b(scan)]
+    highest_b = max((b_value for scan in for_adc for b_value in scan.b_values), default=MIDDLE_B[1])
+    purposes = {}
+    for scan in rest:
+        above_the_rest = not scan.is_full and min(scan.b_values, default=0) > max(highest_b, 900)
+        if _is_high_b(scan) or above_the_rest:
+            gives_adc = scan.is_full or scan.images()[0].adc
+            alone = all(_is_high_b(other) for other in rest)
+            purposes[scan] = Purpose.ADC if gives_adc and alone else Purpose.HIGH_B
+        elif scan.is_full or not for_adc or any(series.ruled for series in scan.acquired):
+            purposes[scan] = Purpose.ADC
+        else:  # a clean reference image or a stray map must not outvote the scan that will be read
+            text = "Not assessed: it is only part of a diffusion scan, and the study has a whole one."
+            aside[scan] = Note(code="partial_scan", text=text)
+    return purposes, aside
+
+
+_TENSOR_NOTE = Note(code="tensor_scan", text="Not assessed: a tensor scan is no clinical DWI.")
+
+
+def _is_high_b(scan: DiffusionScan) -> bool:
+    return max(scan.b_values, default=0) > MIDDLE_B[1] and not scan.has_middle_b
+
+
+def _research(scan: DiffusionScan) -> Note | None:
+    if any(series.ruled for series in scan.members):
+        return None
+    stacks = [stack for series in scan.acquired for stack in series.stacks.values()]
+    directions = max((len({each.frame.gradient for each in s.slices} - {None}) for s in stacks), default=0)
+    if directions >= TENSOR_DIRECTIONS or any(series.content == Content.TENSOR_MAP for series in scan.maps):
+        return _TENSOR_NOTE
+    if not scan.members[0].stack.is_axial:
+        return Note(code="not_axial", text="Not assessed: only axial diffusion scans are.")
+    return None
+
+
+def _named_tensor(scan: DiffusionScan) -> bool:
+    first = scan.members[0]
+    return (
+        not first.ruled and len(scan.b_values) < 3 and bool(_TENSOR.search(first.header.series_description))
+    )
+
+
+def _continues(scan: DiffusionScan, series: Series) -> bool:
+    last = scan.acquired[-1]
+    if not series.is_like(last):
+        return False
+    if set(series.b_values) & set(scan.b_values):  # a repeat, unless it is the trace of those directions
+        derived = {each.header.technique.derived for each in (last, series)}
+        return len(derived) == 2 and _is_directional(last) != _is_directional(series) and series.is_with(last)
+    if not series.b_values or not scan.b_values or series.seconds_from(last) > MAX_SPLIT_GAP_S:
+        return False
+    # Once a scan can give an ADC map, a high b-value in another series is an acquisition of its own.
+    for first, second in [(scan, DiffusionScan([series])), (DiffusionScan([series]), scan)]:
+        if first.is_full and first.has_middle_b and second.b_values[0] > max(first.b_values[-1], 900):
+            return False
+    return not (scan.is_full and DiffusionScan([series]).is_full)
+
+
+def _is_directional(series: Series) -> bool:
+    return any(each.frame.gradient for stack in series.stacks.values() for each in stack.slices)
+
+
+def _may_come_from(series: Series, scan: DiffusionScan) -> bool:
+    """A workstation may date a map long after its source; a part of a scan claims only maps of its own time."""
+    if scan.is_full and series.role != Role.OTHER:
+        return series.is_like(scan.acquired[0])
+    if series.role == Role.ADC and not scan.acquired:
+        return False
+    source_b = series.stack.slices[0].frame.b_value or 0  # many ADC maps state their source's highest
+    if series.role == Role.ADC and LOW_B < source_b < min(scan.b_values, default=0):
+        return False
+    return any(series.is_with(member) for member in scan.members)
+
+
+def _distance(series: Series, scan: DiffusionScan) -> tuple[float, bool, bool, int]:
+    """Nearest in time; failing that, a whole scan, and the one just before."""
+    behind = (series.header.series_number or 0) - (scan.members[0].header.series_number or 0)
+    seconds = min(series.seconds_from(member) for member in scan.members)
+    return seconds, not scan.is_full, behind < 0, abs(behind)

@@ -1,0 +1,122 @@
+"""What a series is. The acquisition's attributes decide; its names count only where those leave it open."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from prostate_qc.dicom.header import Content, Header
+from prostate_qc.dicom.stack import Slice
+from prostate_qc.results import Role
+from prostate_qc.settings import RoleRule
+
+LOW_B = 200  # up to here an image shows anatomy rather than diffusion
+T2_ECHO_TIME_MS = (55, 450)
+MAX_T2_THICKNESS_MM = 6.0
+MAX_3D_THICKNESS_MM = 2.0
+
+
+def words(pattern: str) -> re.Pattern[str]:
+    """Matches at the start of a word, in any letter case; digits and underscores part words."""
+    return re.compile(rf"(?<![^\W\d_])(?:{pattern})", re.I)
+
+
+_DIFFUSION = words(
+    r"dwi|dti|diff|difu|dyfuz|resolve|epi?_?dw|b[ =_-]?\d{2,4}(?!\d)|дифф|дви|拡散|弥散|扩散|확산"
+)
+_ADC = re.compile(r"adc|apparent|aparente|(?<![a-z])cda(?![a-z])|икд|表观", re.I)
+_OTHER_MAP = words(r"eadc|exp(onent|\b|_)")
+_TENSOR_MAP = words(r"fa(?![a-z])|colfa|fractional|anisotrop")
+_CALCULATED = re.compile(r"calc|synth|comput|berechn|magic|cdwi|(?<![a-z])(syn|c_?b\d)", re.I)
+_T2 = words(r"[tт]2(?!\*|_?star|.?map)")
+_LOCALIZER = words(r"loc(?!a[^l])|scout|survey|rep[eé]rage")
+
+
+def ruled_role(header: Header, rules: Sequence[RoleRule]) -> Role | None:
+    """The role from the first of the site's rules that fits. A description outranks a protocol name.
+
+    Derived maps inherit their source's protocol name, so it counts only for series that are no map.
+    """
+    is_map = any(frame.content != Content.MAGNITUDE for frame in header.frames[:1])
+    for name in [header.series_description] + [header.protocol_name] * (not is_map):
+        for rule in rules:
+            if fnmatchcase(name.casefold(), rule.description.casefold().replace("[", "[[]")):
+                return rule.role
+    return None
+
+
+def role_of(slices: Sequence[Slice], content: Content) -> Role:
+    """Of a series whose main images are `slices`, which show `content`."""
+    if content == Content.MAGNITUDE:
+        return Role.DWI if _is_diffusion(slices) else Role.T2 if _is_t2(slices) else Role.OTHER
+    if content == Content.CALCULATED and _is_diffusion(slices):
+        return Role.CALCULATED_DWI
+    return Role.ADC if content == Content.ADC else Role.OTHER
+
+
+def content_of(slices: Sequence[Slice]) -> Content:
+    """What slices that call themselves plain magnitude images show, on the evidence of the whole series."""
+    header = slices[0].header
+    technique, description = header.technique, header.series_description
+    b_values = {each.frame.b_value for each in slices} - {None}
+    if technique.trace_of_acquired or any(each.frame.gradient for each in slices if not technique.derived):
+        return Content.MAGNITUDE
+    if len(b_values) > 1 and min(b for b in b_values if b is not None) <= LOW_B:
+        return Content.MAGNITUDE
+    if (
+        _CALCULATED.search(description)
+        and not _ADC.search(description)
+        and (technique.derived or any(b_values))
+    ):
+        return Content.CALCULATED
+    if _volumes(slices) > 1 or not (technique.echo_planar or technique.derived or _is_diffusion(slices)):
+        return Content.MAGNITUDE
+    if _OTHER_MAP.search(description):
+        return Content.OTHER
+    if _ADC.search(description):
+        return Content.ADC
+    if _TENSOR_MAP.search(description) and technique.derived:
+        return Content.TENSOR_MAP
+    # GE's maps say only that they were processed, and keep the b-value of their source.
+    if technique.processed and _is_diffusion(slices) and not _DIFFUSION.search(description):
+        return Content.ADC
+    return Content.MAGNITUDE
+
+
+def _volumes(slices: Sequence[Slice]) -> float:
+    return len(slices) / len({each.frame.position_mm for each in slices})
+
+
+def _is_diffusion(slices: Sequence[Slice]) -> bool:
+    header = slices[0].header
+    technique = header.technique
+    b_values = {each.frame.b_value for each in slices}
+    if technique.diffusion or any(b_values):
+        return True
+    if technique.echo_planar:
+        return technique.spin_echo or not technique.gradient_echo or bool(_DIFFUSION.search(header.names))
+    # Philips states b = 0 for every sequence, and calls its diffusion SE: a T2 has far finer pixels.
+    coarse = min(header.pixel_mm) > 1.1 and not technique.gradient_echo and not _T2.search(header.names)
+    named = bool(_DIFFUSION.search(header.series_description)) and not _T2.search(header.series_description)
+    return (coarse and 0 in b_values and not _is_thick(header)) or (named and _volumes(slices) > 1)
+
+
+def _is_thick(header: Header) -> bool:
+    return (header.technique.thickness_mm or 0) > MAX_T2_THICKNESS_MM
+
+
+def _is_t2(slices: Sequence[Slice]) -> bool:
+    header = slices[0].header
+    technique = header.technique
+    thickness_mm = technique.thickness_mm or technique.slice_spacing_mm or 0
+    a, b, c, d, e, f = slices[0].frame.orientation
+    axial = abs(a * e - b * d) >= max(abs(b * f - c * e), abs(c * d - a * f))
+    reformattable = technique.three_d and 0 < thickness_mm <= MAX_3D_THICKNESS_MM
+    if not (axial or reformattable) or technique.localizer or technique.inversion or _is_thick(header):
+        return False
+    if thickness_mm >= 5 and _LOCALIZER.search(header.series_description):
+        return False
+    echoes = {each.frame.echo_time_ms for each in slices if each.frame.echo_time_ms}
+    if not echoes:
+        return technique.t2_contrast or (not technique.gradient_echo and bool(_T2.search(header.names)))
+    long_echo = T2_ECHO_TIME_MS[0] <= max(echoes) <= T2_ECHO_TIME_MS[1]
+    return long_echo and len(echoes) < 3 and (technique.repetition_time_ms or 800) >= 800
