@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT, SCALE_BAR_MM, SIDE_PX, Pixels, Sections, png
-from prostate_qc.imaging.volume import Array
+from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.results import Finding, Recommendation
 
 VERDICT_WORDS = {
@@ -33,12 +33,11 @@ def overlay_png(pair: Pair, maps: Maps | None, finding: Finding, *, validated: b
 
 
 def overlay(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool | None = None) -> Image.Image:
-    """An RGB picture. Without `maps` it shows the middle slice bare; `validated` adds the site's statement."""
-    panels = _panels(Sections(pair, maps))
-    width = GAP_PX + len(panels) * (PANEL_PX + GAP_PX)
+    """An RGB picture. Without `maps` it shows the middle slice bare; `validated` adds the site's word."""
+    panels = worst_slice(Sections(pair, maps))
+    width = panels.width + 2 * GAP_PX
     picture = Image.new("RGB", (width, HEADER_PX + PANEL_PX + FOOTER_PX), PAPER)
-    for column, panel in enumerate(panels):
-        picture.paste(panel, (GAP_PX + column * (PANEL_PX + GAP_PX), HEADER_PX))
+    picture.paste(panels, (GAP_PX, HEADER_PX))
 
     draw = ImageDraw.Draw(picture)
     left, right, below = 2 * GAP_PX, width - 2 * GAP_PX, HEADER_PX + PANEL_PX
@@ -56,7 +55,8 @@ def overlay(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool 
     return picture
 
 
-def _panels(sections: Sections) -> list[Image.Image]:
+def worst_slice(sections: Sections) -> Image.Image:
+    """The panels alone, side by side."""
     pair, maps, worst = sections.pair, sections.maps, sections.worst
     t2 = _enlarged(sections.grey(pair.t2, worst)[0])
     dwi = _enlarged(sections.grey(pair.low, worst)[0])
@@ -70,9 +70,26 @@ def _panels(sections: Sections) -> list[Image.Image]:
         )
         t2.alpha_composite(lines)
         dwi.alpha_composite(lines)
-    for title, panel in panels.items():
+    return _side_by_side(sections, panels)
+
+
+def grad_cam_slice(sections: Sections, cam: Volume) -> Image.Image:
+    """Where the prototypical network looked, on the worst slice of the two images that it was given."""
+    pair, worst = sections.pair, sections.worst
+    heat = _enlarged(sections.heat(cam, worst)[0])
+    panels = {
+        title: Image.alpha_composite(_enlarged(sections.grey(volume, worst)[0]), heat)
+        for title, volume in {"Grad-CAM on T2": pair.t2, f"On b={pair.high_b:g}": pair.high}.items()
+    }
+    return _side_by_side(sections, panels)
+
+
+def _side_by_side(sections: Sections, panels: dict[str, Image.Image]) -> Image.Image:
+    strip = Image.new("RGB", (len(panels) * (PANEL_PX + GAP_PX) - GAP_PX, PANEL_PX), PAPER)
+    for column, (title, panel) in enumerate(panels.items()):
         _annotate(panel, title, sections.pixel_mm * SIDE_PX / PANEL_PX)
-    return list(panels.values())
+        strip.paste(panel, (column * (PANEL_PX + GAP_PX), 0))
+    return strip
 
 
 def _enlarged(section: Pixels) -> Image.Image:

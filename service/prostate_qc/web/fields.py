@@ -1,0 +1,64 @@
+"""The shapes that requests and answers share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from fastapi import Depends, Query, Request
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic_core import to_json
+
+# PostgreSQL cannot store or compare a NUL.
+Text = Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00]*$")]
+
+
+class Body(BaseModel):
+    """A request's JSON. An unknown field is refused, since it is most likely a misspelt one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, str_max_length=1024)
+
+    @model_validator(mode="after")
+    def _storable(self) -> Self:
+        if b"\\u0000" in to_json(self):
+            raise ValueError("text must not contain a NUL character")
+        return self
+
+
+class Row(BaseModel):
+    """An answer that is read straight from a table's row."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses` for the OpenAPI document."""
+    return {status: {"model": Problem, "description": text} for status, text in meanings.items()}
+
+
+@dataclass(frozen=True)
+class Page:
+    request: Request
+    limit: int
+    offset: int
+
+    def headers(self, *, has_more: bool) -> dict[str, str]:
+        return {"Link": f'<{self.link(self.offset + self.limit)}>; rel="next"'} if has_more else {}
+
+    def link(self, offset: int) -> str:
+        """Relative, so that it also holds behind a proxy."""
+        url = self.request.url.include_query_params(offset=offset)
+        return f"{url.path}?{url.query}"
+
+
+async def _page(
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=500, description="Entries in a page")] = 50,
+    offset: Annotated[int, Query(ge=0, le=10**9, description="The `Link` header names the next page")] = 0,
+) -> Page:
+    return Page(request, limit, offset)
+
+
+Paging = Annotated[Page, Depends(_page)]

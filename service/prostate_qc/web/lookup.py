@@ -1,0 +1,36 @@
+"""From the identifiers in a request to rows, or to the status that says why not."""
+
+from typing import Annotated
+
+from fastapi import HTTPException, Path, Query
+from sqlalchemy.orm import Session
+
+from prostate_qc.store import listing
+from prostate_qc.store.tables import Assessment, Study
+from prostate_qc.web.fields import Text, problems
+
+StudyUid = Annotated[Text, Path(description="The Study Instance UID")]
+PatientId = Annotated[Text | None, Query(description="Needed only if two patients share the UID")]
+
+STUDY_PROBLEMS = problems({404: "No such study", 409: "Two patients share the UID; give `patient_id`"})
+
+
+def find_study(session: Session, study_uid: str, patient_id: str | None) -> Study:
+    studies = [
+        study for study in listing.with_uid(session, study_uid) if patient_id in (None, study.patient_id)
+    ]
+    if not studies:
+        raise HTTPException(404, "There is no such study.")
+    if len(studies) > 1:
+        way_out = (
+            "Give patient_id." if patient_id is None else "They share the ID too: use the list of studies."
+        )
+        raise HTTPException(409, f"{len(studies)} patients share this Study Instance UID. {way_out}")
+    return studies[0]
+
+
+def find_assessment(session: Session, assessment_id: str) -> Assessment:
+    assessment = session.get(Assessment, assessment_id)
+    if assessment is None:
+        raise HTTPException(404, "There is no such assessment.")
+    return assessment
