@@ -117,6 +117,7 @@ def clinical(
     rest = [scan for scan in scans if scan not in aside]
 
     for_adc = [scan for scan in rest if scan.is_full and not _is_high_b(scan)]
+    for_adc = [scan for scan in for_adc if scan.has_middle_b or scan.is_unlabelled] or for_adc
     highest_b = max((b_value for scan in for_adc for b_value in scan.b_values), default=MIDDLE_B[1])
     purposes = {}
     for scan in rest:
@@ -125,7 +126,7 @@ def clinical(
             gives_adc = scan.is_full or scan.images()[0].adc
             alone = all(_is_high_b(other) for other in rest)
             purposes[scan] = Purpose.ADC if gives_adc and alone else Purpose.HIGH_B
-        elif scan.is_full or not for_adc or any(series.ruled for series in scan.acquired):
+        elif scan in for_adc or not for_adc or any(series.ruled for series in scan.acquired):
             purposes[scan] = Purpose.ADC
         else:  # a clean reference image or a stray map must not outvote the scan that will be read
             text = "Not assessed: it is only part of a diffusion scan, and the study has a whole one."
@@ -180,7 +181,7 @@ def _is_directional(series: Series) -> bool:
 
 
 def _may_come_from(series: Series, scan: DiffusionScan) -> bool:
-    """A workstation may date a map long after its source; a part of a scan claims only maps of its own time."""
+    """A workstation may date a map long after its source. Part of a scan claims only maps of its time."""
     if scan.is_full and series.role != Role.OTHER:
         return series.is_like(scan.acquired[0])
     if series.role == Role.ADC and not scan.acquired:

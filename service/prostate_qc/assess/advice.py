@@ -1,6 +1,7 @@
 """The next step at the scanner, from the cause, what the scanner offers and what has been tried."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from prostate_qc.assess.comparison import MAX_FRUITLESS_REPEATS, fruitless_repeats
 from prostate_qc.results import AssessmentDocument, Cause, Note, Readout, Recommendation, Remedy
@@ -19,7 +20,7 @@ _EXPLANATIONS = {
     Cause.UNCLEAR: "The cause is unclear",
 }
 _STEPS = {
-    Remedy.EMPTY_RECTUM: "have the patient empty the rectum, then repeat the DWI, and the T2 if he left the table",
+    Remedy.EMPTY_RECTUM: "have the patient empty the rectum, then repeat (the T2 too if he left the table)",
     Remedy.RESHIM: "re-shim over the prostate, then repeat the DWI",
     Remedy.MULTI_SHOT: "repeat with multi-shot diffusion",
     Remedy.NON_EPI: "repeat with non-EPI diffusion",
@@ -42,10 +43,15 @@ RESEND = Note(
     code="resend", text="Send the T2 and the whole DWI from the console again; no new scan is needed."
 )
 LOOK = Note(code="check_images", text="Compare the DWI with the T2 on the console before the patient leaves.")
-COVER = Note(code="extend_coverage", text="Move or extend the stack to cover the whole gland, then repeat.")
+COVER = Note(
+    code="extend_coverage",
+    text="If every slice was sent, move or extend the stack to cover the whole gland, then repeat.",
+)
+COVER_T2 = Note(code="extend_t2", text="If every slice was sent, repeat the T2 over the whole gland.")
 MOTION = Note(
     code="check_motion",
-    text="The patient moved or the frequency drifted. If he moved, repeat the T2; if not, re-shim and repeat the DWI.",
+    text="The patient moved or the frequency drifted. "
+    "If he moved, repeat the T2; if not, re-shim and repeat the DWI.",
 )
 
 
@@ -63,7 +69,7 @@ def advise(
     if fruitless_repeats([*earlier, attempt]) >= MAX_FRUITLESS_REPEATS:
         return [_refer("Two repeats have brought no gain")]
     if attempt.cause == Cause.COVERAGE:
-        return [*resend, COVER]
+        return [*resend, COVER_T2 if attempt.reasons[0].code == "t2_cuts_gland" else COVER]
     if attempt.recommendation == Recommendation.CANNOT_ASSESS:
         return [LOOK]
     if attempt.cause == Cause.MOTION:
@@ -106,7 +112,7 @@ def _used(attempt: AssessmentDocument, earlier: Sequence[AssessmentDocument]) ->
         used.update(_READOUTS)
     if any((each.field_strength_t or 3) < 2 for each in attempts):
         used.add(Remedy.LOWER_FIELD)
-    for before, after in zip(attempts, attempts[1:], strict=False):
+    for before, after in pairwise(attempts):
         if (before.phase_direction, before.readout) == (after.phase_direction, after.readout):
             advised = {note.code for note in before.advice[:2]}
             used.update(remedy for remedy in (Remedy.EMPTY_RECTUM, Remedy.RESHIM) if remedy in advised)

@@ -49,6 +49,11 @@ class Attempt:
         return digest(self.dwi_series_uid)
 
     @property
+    def source_key(self) -> str:
+        """One of its images, from which results take their patient and study."""
+        return self.images.stacks[0].header.key
+
+    @property
     def fingerprint(self) -> str:
         """Changes with any input of the attempt's finding."""
         faults = [fault.text for fault in self.acquisition.faults]
@@ -130,7 +135,9 @@ def _attempt(scan: DiffusionScan, purpose: Purpose, t2s: list[Series], study: li
         images=images,
         t2=t2 and replace(_t2(t2), whole=not t2.faults and _has_all_slices(t2.stack, dwi.stack)),
         same_frame=not t2 or same_frame(t2.header, dwi.header),
-        whole=not faults and weighted and _has_all_slices(images.stacks[0], t2 and t2.stack),
+        whole=not faults
+        and weighted
+        and (_is_numbered_through(images) or _has_all_slices(images.stacks[0], t2 and t2.stack)),
         acquisition=Acquisition(
             purpose=purpose,
             readout=technique.readout,
@@ -157,8 +164,17 @@ def _has_all_slices(stack: Stack, partner: Stack | None) -> bool:
     return stack.grid.extent_mm[2] >= USEFUL_DEPTH_MM and stack.share_of(partner) >= SPANNING_SHARE
 
 
+def _is_numbered_through(images: DiffusionImages) -> bool:
+    """Numbered from 1 without a gap, one b-value after another: the first b-value can have no more slices."""
+    numbers = sorted(sorted(each.header.instance_number or 0 for each in s.slices) for s in images.stacks)
+    in_turn = [number for of_stack in numbers for number in of_stack]
+    return (
+        in_turn == list(range(1, len(in_turn) + 1)) and images.stacks[0].grid.extent_mm[2] >= USEFUL_DEPTH_MM
+    )
+
+
 def _unfitness(t2: Series, dwi: Series) -> tuple[object, ...]:
-    """Lowest for a T2 that is usable, in the DWI's frame, intact, made for the prostate, and nearest in time."""
+    """Least for a T2 that is usable, in the DWI's frame, intact, made for the prostate, and near in time."""
     grid, technique = t2.stack.grid, t2.header.technique
     together = same_frame(t2.header, dwi.header)
     overlap = max(t2.stack.share_of(dwi.stack), dwi.stack.share_of(t2.stack)) if t2.stack.is_axial else 1

@@ -1,5 +1,6 @@
 """How the attempts of one purpose compare, and which of them counts."""
 
+import math
 from collections.abc import Sequence
 
 from prostate_qc.dicom.series import series_name
@@ -8,25 +9,30 @@ from prostate_qc.results import AssessmentDocument, Note, Recommendation
 GAIN_MM = 1.0  # smaller changes are within the error of the measurement
 MAX_FRUITLESS_REPEATS = 2
 
+Result = tuple[Recommendation | None, float | None]  # with `local_p95_mm`
 
-def rank(attempt: AssessmentDocument) -> int:
+
+def rank(recommendation: Recommendation | None) -> int:
     """From 0 for `accept`. An attempt that failed ranks below all that did not."""
-    order = [*Recommendation, None]
-    return order.index(attempt.recommendation)
+    return [*Recommendation, None].index(recommendation)
+
+
+def _has_gained(before: Result, after: Result) -> bool:
+    """A better recommendation, or the same with clearly less warp."""
+    after_rank, after_mm = _standing(after)
+    return (after_rank, after_mm + GAIN_MM) < _standing(before)
 
 
 def best(attempts: Sequence[AssessmentDocument]) -> AssessmentDocument:
     """The best recommendation; among equals the least warped, then the latest."""
-    return min(reversed(attempts), key=lambda attempt: (rank(attempt), _warp_mm(attempt)))
+    return min(reversed(attempts), key=lambda attempt: _standing(_result(attempt)))
 
 
 def fruitless_repeats(attempts: Sequence[AssessmentDocument]) -> int:
     """How many of the latest attempts have failed to improve on all before them."""
     count = 0
     for index in range(1, len(attempts)):
-        before, now = best(attempts[:index]), attempts[index]
-        gained = rank(now) < rank(before) or _warp_mm(now) + GAIN_MM < _warp_mm(before)
-        count = 0 if gained else count + 1
+        count = 0 if _has_gained(_result(best(attempts[:index])), _result(attempts[index])) else count + 1
     return count
 
 
@@ -42,12 +48,15 @@ def compare(attempts: Sequence[AssessmentDocument]) -> list[Note]:
     chosen = best(attempts)
     if chosen.recommendation not in (None, Recommendation.CANNOT_ASSESS):
         caveat = "" if chosen.recommendation == Recommendation.ACCEPT else ", the best so far"
-        notes.append(
-            Note(code="series_to_read", text=f"Read {series_name(chosen.dwi_series_number)}{caveat}.")
-        )
+        text = f"Read {series_name(chosen.dwi_series_number)}{caveat}."
+        notes.append(Note(code="series_to_read", text=text))
     return notes
 
 
-def _warp_mm(attempt: AssessmentDocument) -> float:
-    warp_mm = attempt.displacement.local_p95_mm
-    return float("inf") if warp_mm is None else warp_mm
+def _result(attempt: AssessmentDocument) -> Result:
+    return attempt.recommendation, attempt.displacement.local_p95_mm
+
+
+def _standing(result: Result) -> tuple[int, float]:
+    recommendation, warp_mm = result
+    return rank(recommendation), math.inf if warp_mm is None else warp_mm

@@ -108,7 +108,11 @@ def _deciding(
 ) -> AssessmentDocument | None:
     """The worse of the best attempts of each purpose. Nothing is accepted while a purpose has no result."""
     judged = {each.purpose: each for each in counting if each.recommendation}
-    worst = max(judged.values(), key=lambda each: (rank(each), each.purpose == Purpose.ADC), default=None)
+    worst = max(
+        judged.values(),
+        key=lambda each: (rank(each.recommendation), each.purpose == Purpose.ADC),
+        default=None,
+    )
     undecided = any(each.purpose not in judged for each in attempts)
     return None if worst and worst.recommendation == Recommendation.ACCEPT and undecided else worst
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from prostate_qc.cli import tokens
+from prostate_qc.cli import assess, backup, demo, inspect, segment, send, serve, tokens
 from prostate_qc.errors import ProstateQCError
 
 app = typer.Typer(
@@ -14,6 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (serve.serve, demo.demo, serve.migrate, serve.health, backup.backup, backup.restore):
+    app.command()(command)
+for command in (assess.assess, inspect.inspect, segment.segment, send.send):
+    app.command()(command)
 app.add_typer(tokens.app, name="tokens")
 
 

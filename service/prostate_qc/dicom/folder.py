@@ -13,7 +13,7 @@ from prostate_qc.errors import ProstateQCError, UnusableImage
 
 @dataclass(frozen=True)
 class Folder:
-    """Each patient's study as its headers, each object's file by `Header.key`, and why other files were not."""
+    """Each patient's study as its headers, each object's file by `Header.key`, and the files left out."""
 
     studies: list[list[Header]]
     paths: dict[str, Path]

@@ -101,6 +101,7 @@ class Header(Value):
     body_part: str = ""
     coil_name: str = ""
     series_number: int | None = None
+    instance_number: int | None = None
     acquired_at: datetime | None = None
     damage: Note | None = None
     technique: Technique = Technique()

@@ -44,7 +44,7 @@ class DiffusionImages:
 
 
 def load_volume(stack: Stack, read: Read) -> Volume:
-    """A T2. Pixels far finer than the assessment needs are averaged in blocks; `stack.grid` is the original."""
+    """A T2. Pixels far finer than is needed are averaged in blocks; `stack.grid` is the original grid."""
     return _load([stack], read, float(FINEST_T2_MM[0]))[0]
 
 

@@ -73,7 +73,7 @@ def _stated_count(image: Elements) -> int | None:
 
 
 def _counted(image: Elements, pixels: Pixels, data: bytes) -> int:
-    """For a de-identified sheet: the acquired matrix gives the tile's size, and the unused tiles are blank."""
+    """For a de-identified sheet: the acquired matrix gives the tile's size, and unused tiles are blank."""
     matrix = image.numbers("AcquisitionMatrix")
     if len(matrix) != 4 or max(matrix[:2]) < 1:
         raise _unreadable()

@@ -99,6 +99,7 @@ def _labels(image: Elements) -> dict[str, Any]:
         "body_part": region.upper(),
         "coil_name": image.code("ReceiveCoilName"),
         "series_number": image.integer("SeriesNumber"),
+        "instance_number": image.integer("InstanceNumber"),
         "acquired_at": _acquired_at(image),
     }
 

@@ -29,7 +29,7 @@ def send(
     calling_ae: str,
     tls: SSLContext | None = None,
     timeout_s: float = 30,
-    on_sent: Callable[[], None] | None = None,
+    on_sent: Callable[[], object] | None = None,
 ) -> None:
     """Offer each object in its own encoding. One that is refused does not keep the rest from being sent."""
     peer = f"{called_ae} at {host}:{port}"

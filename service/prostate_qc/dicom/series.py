@@ -22,7 +22,7 @@ _CONTENT_OF_ROLE = {Role.ADC: Content.ADC, Role.CALCULATED_DWI: Content.CALCULAT
 class Series:
     """`stacks` holds its main images by b-value, or under None. `adc` is a map inside a diffusion series.
 
-    `header` is that of its first image. `uids` has several entries where a scanner gave each position its own.
+    `header` is that of its first image. It has several `uids` if each position was given its own.
     """
 
     header: Header

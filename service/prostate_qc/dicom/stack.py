@@ -99,10 +99,10 @@ class Stack:
 
     @property
     def has_declared_slices(self) -> bool | None:
-        """Whether all the positions are there, where the scanner says how many it acquired."""
+        """Whether all the positions are there, if the scanner counts them or sends them as one object."""
         if declared := self.header.technique.declared_slices:
             return self.positions >= declared
-        return True if self.header.rows != getattr(self.header.pixels, "rows", None) else None
+        return True if len(self.header.frames) >= self.positions > 1 else None
 
     @cached_property
     def fingerprint(self) -> str:
