@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 
 class Value(BaseModel):
@@ -86,6 +86,9 @@ class Remedy(StrEnum):
     LOWER_FIELD = "lower_field"
 
 
+ScannerTime = Annotated[
+    datetime, WithJsonSchema({"type": "string", "description": "The scanner's clock: ISO 8601 with no zone"})
+]
 PhaseDirection = Literal["left-right", "anterior-posterior"]
 
 
@@ -150,7 +153,7 @@ class Acquisition(Value):
     purpose: Purpose = Purpose.ADC
     readout: Readout | None = None
     field_strength_t: float | None = None
-    acquired_at: datetime | None = None
+    acquired_at: ScannerTime | None = None
     series_uids: list[str] = Field([], description="Every series of the attempt, derived maps included")
     series_number: int | None = None
     faults: list[Note] = Field([], description="A hole, unequal slices per b-value…: never accepted")
@@ -201,7 +204,7 @@ class AssessmentDocument(Finding):
     readout: Readout | None = None
     field_strength_t: float | None = None
     dwi_series_number: int | None = None
-    acquired_at: datetime | None = None
+    acquired_at: ScannerTime | None = None
 
 
 class SeriesDocument(Value):
@@ -229,7 +232,7 @@ class StudyDocument(Value):
     reasons: list[Note] = Field([], description="What the study waits for, or why it has no assessment")
     comparison: list[Note] = Field([], description="How repeats compare, and which series to read")
     deciding_assessment_id: str | None = Field(None, description="The attempt behind the recommendation")
-    acquired_at: datetime | None = Field(None, description="The scanner's clock at the latest series")
+    acquired_at: ScannerTime | None = Field(None, description="The scanner's clock at the latest series")
     last_received_at: datetime | None = None
     series: list[SeriesDocument]
     assessments: list[AssessmentDocument]

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from prostate_qc.assess.ensemble import FACTOR_COLUMNS, Ensemble
 from prostate_qc.assess.prototypes import PrototypeSet
+from prostate_qc.errors import ProstateQCError
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, ENSEMBLE, PROTOTYPES, bundle_file
+from prostate_qc.measure.protonet_version import embedder_version
 from prostate_qc.results import Limits
 
 DEFAULT_LIMITS = Limits()
@@ -30,4 +32,6 @@ def default_site(bundle: Path = DEFAULT_BUNDLE, limits: Limits = DEFAULT_LIMITS)
         if name in FACTOR_COLUMNS
     }
     prototypes = PrototypeSet.load(bundle_file(bundle, PROTOTYPES))
+    if prototypes.model_version != embedder_version(bundle):
+        raise ProstateQCError(f"In {bundle}, {PROTOTYPES} was made with another prototypical network.")
     return Site(limits, ensemble.model_copy(update=rescaled), {prototypes.task: prototypes})

@@ -16,10 +16,11 @@ from prostate_qc.measure.unet import IN_PLANE, Body, conv, folded, stack
 from prostate_qc.results import Cause
 
 CAUSES = (Cause.RECTAL_GAS, Cause.IMPLANT, Cause.UNCLEAR)
-REACH = 4  # 3 mm voxels each way along the phase axis
-ACROSS = ((-1, -2), (1, -2), (-1, -3), (1, -3))  # (step, dimension): in plane, then between slices
-ALONG = tuple((step, -1) for step in range(-3, 4))
+STEP_MM = 3.0  # the voxel of the learned features
+REACH = 4  # steps each way along the phase axis; across it and between slices, one
+NEAR, WIDE = (1.0, 1.0, 0.6), (2.5, 2.5, 1.6)  # the windows over which comparisons are pooled, in steps
 FEATURES = 32
+CUES = 40
 WIDTH = 48
 
 
@@ -28,18 +29,20 @@ class Reading:
     """`residual_mm` is (n, 3, z, y, x); `error_mm`, (n, z, y, x), is the expected error of its x part.
 
     `mismatch` (n) is the logit of the DWI not showing this gland, and `causes` (n, 3) those of `CAUSES`.
+    `offsets` has, for x, y and z, the logits (n, offsets, z, y/2, x/2) of each whole step being the match.
     """
 
     residual_mm: Tensor
     error_mm: Tensor
     mismatch: Tensor
     causes: Tensor
+    offsets: list[Tensor]
 
 
-def local_contrast(images: Tensor) -> Tensor:
-    """Detail of a few millimetres at unit strength: the product of two is their local correlation."""
-    detail = images - blur(images, (2.5, 2.5, 0))
-    return detail * (blur(detail.square(), (3, 3, 0)) + 0.005).rsqrt()
+def halved(maps: Tensor) -> Tensor:
+    """The mean of each 2 × 2 pixels."""
+    rows = maps[..., 0::2, :] + maps[..., 1::2, :]
+    return (rows[..., 0::2] + rows[..., 1::2]) / 4
 
 
 class WarpNetwork(nn.Module):
@@ -48,7 +51,7 @@ class WarpNetwork(nn.Module):
         self.stem = conv(8, FEATURES, IN_PLANE)
         self.outline = conv(4, FEATURES, IN_PLANE, gain=0.3)
         self.features = conv(FEATURES, FEATURES, IN_PLANE, gain=0.7)
-        self.mix = stack(conv(3 * FEATURES + 32, WIDTH, (1, 1, 1)))
+        self.mix = stack(conv(2 * FEATURES + CUES, WIDTH, (1, 1, 1)))
         self.body = Body(WIDTH)
         self.head = conv(WIDTH, 5 + len(CAUSES), (1, 1, 1), gain=0.05)
 
@@ -56,32 +59,55 @@ class WarpNetwork(nn.Module):
         """Channels of (n, 7, z, y, x): T2, where known, DWI, where known, gland, shift so far, log stretch."""
         t2 = self.features(F.relu(self.stem(folded(inputs[:, 0:2])) + self.outline(folded(inputs[:, 4:5]))))
         dwi = self.features(F.relu(self.stem(folded(inputs[:, 2:4]))))
+        t2, dwi = t2.permute(0, 2, 3, 4, 1), dwi.permute(0, 2, 3, 4, 1)
+        scores = _scores(t2, dwi)
         with torch.autocast(inputs.device.type, enabled=False):
-            plain = _plain_cues(inputs)
-        first, second = t2.permute(0, 2, 3, 4, 1), dwi.permute(0, 2, 3, 4, 1)
-        cues = [first, second, first * second, _correlations(first, second), plain.movedim(1, -1)]
-        joined = torch.cat([cue.to(first.dtype) for cue in cues], -1).permute(0, 4, 1, 2, 3)
-        out = self.head(self.body(self.mix(joined))).float()
+            near = blur(scores.movedim(-1, 1).float().contiguous(), NEAR)
+            offsets = _by_axis(near)
+            steps, wide_steps = _expected(offsets), _expected(_by_axis(2 * blur(near, WIDE)))
+            plain = halved(inputs)
+            centre = near[:, REACH, None] / 4
+            cues = [3 * offsets[0].softmax(1), 2 * steps, 2 * wide_steps, centre, plain, _contrast_cues(inputs)]
+        joined = torch.cat([t2, dwi, torch.cat(cues, 1).movedim(1, -1).to(t2.dtype)], -1)
+        out = self.head(self.body(self.mix(joined.permute(0, 4, 1, 2, 3)))).float()
 
-        weight = plain[:, len(ALONG + ACROSS)][:, None] + 1e-6
-        overall = (out[:, 4:] * weight).sum((2, 3, 4)) / weight.sum((2, 3, 4))
-        fine = F.interpolate(out[:, :4].flatten(1, 2), scale_factor=2, mode="bilinear").unflatten(1, (4, -1))
-        return Reading(3 * fine[:, :3], F.softplus(fine[:, 3]) + 0.05, 3 * overall[:, 0], 3 * overall[:, 1:])
-
-
-def _plain_cues(inputs: Tensor) -> Tensor:
-    """(n, 19, z, y/2, x/2): correlations of local contrast, then the gland, the field so far and coverage."""
-    t2, dwi = local_contrast(inputs[:, 0:3:2]).unbind(1)
-    products = torch.stack([t2 * dwi.roll(step, dimension) for step, dimension in ALONG + ACROSS], 1)
-    cues = torch.cat([products, inputs[:, 4:], inputs[:, :4], torch.ones_like(inputs[:, :1])], 1)
-    rows = cues[..., 0::2, :] + cues[..., 1::2, :]
-    return (rows[..., 0::2] + rows[..., 1::2]) / 4
+        gland = plain[:, 4:5] + 1e-6
+        overall = 3 * (out[:, 4:] * gland).sum((2, 3, 4)) / gland.sum((2, 3, 4))
+        coarse = torch.cat([STEP_MM * (out[:, :3] + 0.7 * wide_steps), F.softplus(out[:, 3:4]) + 0.05], 1)
+        fine = F.interpolate(coarse.flatten(1, 2), scale_factor=2, mode="bilinear").unflatten(1, (4, -1))
+        return Reading(fine[:, :3], fine[:, 3], overall[:, 0], overall[:, 1:], offsets)
 
 
-def _correlations(t2: Tensor, dwi: Tensor) -> Tensor:
-    """(n, z, y, x, 13) from channels-last features: their products at offsets along, then across, phase."""
+def _scores(t2: Tensor, dwi: Tensor) -> Tensor:
+    """(n, z, y, x, 13) from channels-last features: their products at offsets along x, then y, then z."""
     width = t2.shape[3]
     every = t2 @ F.pad(dwi, (0, 0, REACH, REACH)).transpose(-1, -2)
     band = F.pad(every.flatten(-2), (0, width)).unflatten(-1, (width, -1))[..., : 2 * REACH + 1]
-    across = [(t2 * dwi.roll(step, dimension - 1)).sum(-1, keepdim=True) for step, dimension in ACROSS]
-    return torch.cat([band, *across], -1) / 8
+    across = [(t2 * dwi.roll(step, dimension)).sum(-1, keepdim=True) for dimension in (2, 1) for step in (1, -1)]
+    return torch.cat([band, *across], -1) / 4
+
+
+def _by_axis(scores: Tensor) -> list[Tensor]:
+    along, back, forth, down, up = scores.split([2 * REACH + 1, 1, 1, 1, 1], 1)
+    centre = along[:, REACH, None]
+    return [along, torch.cat([back, centre, forth], 1), torch.cat([down, centre, up], 1)]
+
+
+def _expected(offsets: list[Tensor]) -> Tensor:
+    """(n, 3, z, y, x): the mean offset in steps."""
+    means = []
+    for logits in offsets:
+        steps = torch.arange(logits.shape[1], device=logits.device) - logits.shape[1] // 2
+        means.append((logits.softmax(1) * steps.view(-1, 1, 1, 1)).sum(1))
+    return torch.stack(means, 1)
+
+
+def _contrast_cues(inputs: Tensor) -> Tensor:
+    """(n, 17, z, y/2, x/2): the local correlation of the images' detail, and its slope along each axis."""
+    detail = inputs[:, 0:3:2] - blur(inputs[:, 0:3:2], (2.5, 2.5, 0))
+    t2, dwi = (detail * (blur(detail.square(), (3, 3, 0)) + 0.005).rsqrt()).unbind(1)
+    moves = ((1, -1), (2, -1), (4, -1), (1, -2), (1, -3))
+    slopes = [dwi.roll(-step, dimension) - dwi.roll(step, dimension) for step, dimension in moves]
+    raw = halved(t2[:, None] * torch.stack([dwi, *slopes], 1))
+    near = blur(raw, NEAR)
+    return torch.cat([raw[:, :5], 2.5 * near, 4 * blur(near, WIDE)], 1)

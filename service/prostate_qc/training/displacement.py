@@ -17,7 +17,7 @@ from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import blur, offsets_mm, sample
-from prostate_qc.measure.warp_network import CAUSES, Reading, WarpNetwork
+from prostate_qc.measure.warp_network import CAUSES, STEP_MM, Reading, WarpNetwork, halved
 from prostate_qc.results import Cause
 from prostate_qc.training.anatomy import Anatomy
 from prostate_qc.training.fields import TRAINED, Family, true_cause
@@ -28,6 +28,7 @@ from prostate_qc.training.segmenter import acquired_part, draw_b
 from prostate_qc.training.simulator import Exam, Warp
 
 FAMILY_SHARES = (0.3, 0.13, 0.08, 0.19, 0.12, 0.18)  # of TRAINED
+SIZES_MM, SIZE_SHARES = ((0, 2.5), (2.5, 7), (7, 11), (11, 18)), (0.22, 0.42, 0.31, 0.05)
 POOL = 12
 
 
@@ -69,7 +70,7 @@ def train_displacement(
 def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: torch.device) -> Lesson:
     first, second = (anatomies[index] for index in rng.choice(len(anatomies), 2, replace=len(anatomies) < 2))
     family = TRAINED[rng.choice(len(TRAINED), p=FAMILY_SHARES)]
-    size_mm = rng.uniform(0, 2.5) if rng.random() < 0.22 else rng.uniform(2.5, 12)
+    size_mm = rng.uniform(*SIZES_MM[rng.choice(len(SIZES_MM), p=SIZE_SHARES)])
     warp = Warp(family, size_mm, rng.normal(0, 2))
     exam = Exam(first, rng, warp, grid=None, motion=rng.uniform(0, 1.4))
     source = exam
@@ -124,17 +125,31 @@ def _roughly(exam: Exam) -> Volume:
 def _losses(lesson: Lesson, reading: Reading, known: Tensor) -> dict[str, Tensor]:
     alignment, zero = lesson.alignment, reading.mismatch.new_zeros(())
     mismatch = F.softplus(reading.mismatch[0] * (-1 if lesson.truth_mm is None else 1))
-    parts = {"along": zero, "across": zero, "error": zero, "cause": zero, "mismatch": 0.25 * mismatch}
+    parts = {"along": zero, "across": zero, "offsets": zero, "error": zero, "cause": zero, "mismatch": 0.25 * mismatch}
     if lesson.cause is not None:
         parts["cause"] = -0.12 * reading.causes[0].log_softmax(0)[CAUSES.index(lesson.cause)]
     if lesson.truth_mm is not None:
-        miss = ((alignment.field_mm + reading.residual_mm[0] - lesson.truth_mm).square() + 0.02).sqrt()
+        wanted = lesson.truth_mm - alignment.field_mm
+        off = reading.residual_mm[0] - wanted
+        miss, rigid_miss = ((each.square() + 0.02).sqrt() for each in (off, alignment.rigid_part(off[1:])))
         near = (2.5 * blur(alignment.gland, (1.5, 1.5, 0.5))).clamp(max=1) + alignment.gland + 0.02
         near = near * (0.2 + 0.8 * known)
         # The verdict hangs on the most displaced tissue, which is rare and so would be guessed too low.
         stressed = near * (1 + (lesson.truth_mm[0] - alignment.mean(lesson.truth_mm[0])).abs().clamp(max=12) / 4)
         error_mm = reading.error_mm[0]
         parts["along"] = (miss[0] * stressed).sum() / stressed.sum()
-        parts["across"] = 0.35 * (miss[1:] * near).sum() / near.sum()
+        parts["across"] = 0.2 * (miss[1:] * near).sum() / near.sum() + 0.3 * alignment.mean(rigid_miss).sum()
+        parts["offsets"] = _offset_loss(reading.offsets, halved(wanted) / STEP_MM, halved(near))
         parts["error"] = 0.1 * ((miss[0].detach() / error_mm + error_mm.log()) * near).sum() / near.sum()
     return parts
+
+
+def _offset_loss(offsets: list[Tensor], wanted_steps: Tensor, weight: Tensor) -> Tensor:
+    """Teaches the features to match by themselves: the truth is shared between its two nearest offsets."""
+    total = weight.new_zeros(())
+    for logits, wanted, share in zip(offsets, wanted_steps, (0.6, 0.2, 0.2), strict=True):
+        reach = logits.shape[1] // 2
+        steps = torch.arange(-reach, reach + 1, device=logits.device).view(-1, 1, 1, 1)
+        target = (1 - (wanted.clamp(-reach, reach) - steps).abs()).clamp(min=0)
+        total = total - share * (target * logits[0].log_softmax(0) * weight).sum() / weight.sum()
+    return total

@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from prostate_qc.assess.attempts import plan_study
+from prostate_qc.dicom.folder import files_under, read_folder
+from prostate_qc.dicom.load import load_diffusion, load_volume
+from prostate_qc.errors import ProstateQCError
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.pair import prepare_t2, upright
 from prostate_qc.imaging.volume import Volume
@@ -40,8 +44,23 @@ class RealExam:
         return replace(self.dwi, acquired=acquired), field
 
 
-def real_exam(patient: str, t2: Volume, dwi: Diffusion) -> RealExam:
+def read_exams(root: Path) -> list[RealExam]:
+    """Of each study under `root`, the first attempt with a T2, acquired b-values and a named phase axis."""
+    folder, exams = read_folder(files_under(root)), []
+    for plan in map(plan_study, folder.studies):
+        for attempt in plan.attempts:
+            if attempt.t2 and attempt.images.acquired and attempt.acquisition.purpose is Purpose.ADC:
+                dwi = load_diffusion(attempt.images, folder.read)
+                if dwi.phase_axis:
+                    t2 = prepare_t2(load_volume(attempt.t2.stack, folder.read))
+                    exams.append(RealExam(plan.first.patient_id, t2, _upright(dwi)))
+                    break
+    if not exams:
+        raise ProstateQCError(f"{root} holds no exam with a T2 and a DWI that names its phase axis.")
+    return exams
+
+
+def _upright(dwi: Diffusion) -> Diffusion:
     low, order = upright(dwi.acquired[min(dwi.acquired)])
     axis = list(PhaseAxis)[order.index(int(dwi.phase_axis is PhaseAxis.COL))]
-    acquired = {b: volume.resampled(low.grid) for b, volume in dwi.acquired.items()}
-    return RealExam(patient, prepare_t2(t2), Diffusion(acquired, phase_axis=axis))
+    return Diffusion({b: volume.resampled(low.grid) for b, volume in dwi.acquired.items()}, phase_axis=axis)
