@@ -1,14 +1,14 @@
 """Alembic's entry point. `prostate_qc.store.schema` supplies the connection and owns the transaction."""
 
+from alembic import context
 from sqlalchemy import TypeDecorator
 
-from alembic import context
-from prostate_qc.store.schema import metadata
+tables = context.config.attributes["tables"]
 
 
 def is_ours(name, kind, parents):
     """On SQLite the queues' tables lie among ours, but they are DBOS's to migrate."""
-    return kind != "table" or name in metadata().tables
+    return kind != "table" or name in tables.tables
 
 
 def plain_type(kind, item, autogen_context):
@@ -18,7 +18,7 @@ def plain_type(kind, item, autogen_context):
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=metadata(),
+    target_metadata=tables,
     include_name=is_ours,
     render_item=plain_type,
     render_as_batch=True,

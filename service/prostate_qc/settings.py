@@ -104,7 +104,7 @@ class Settings(BaseSettings):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     limits: Limits = Limits()
 
-    quiet_s: Duration = 5.0
+    quiet_s: Duration = 3.0
     wait_s: Duration = 1800.0
     job_deadline_s: Duration = 60.0
     retention_days: Duration = 30.0
@@ -157,6 +157,12 @@ class Settings(BaseSettings):
     @property
     def http_tls(self) -> bool:
         return self.http_tls_certificate is not None
+
+    @property
+    def page_address(self) -> str:
+        host = ip_address(self.http_host)
+        name = "localhost" if host.is_unspecified else f"[{host}]" if host.version == 6 else host
+        return f"{'https' if self.http_tls else 'http'}://{name}:{self.http_port}"
 
     @property
     def token_file(self) -> Path:

@@ -21,7 +21,7 @@ ROLES = ("listener", "preprocess", "inference", "api")
 
 
 class Service:
-    """Keywords are settings. With `roles`, each is a process of its own; otherwise one `serve` runs them all."""
+    """Keywords are settings. Each of `roles` is a process; by default one `serve` runs them all."""
 
     token = "a-token-for-tests-0123456789abcdef"
 
@@ -154,11 +154,11 @@ class Service:
         assert response.status_code == 200, response.text
         return response.json()
 
-    def study_when(self, uid, condition, **params):
+    def study_when(self, uid, condition, timeout_s=120, **params):
         """The first of the study's documents that meets `condition`."""
-        return eventually(lambda: condition(document := self.study(uid, wait=0, **params)) and document)
+        return eventually(lambda: condition(found := self.study(uid, wait=0, **params)) and found, timeout_s)
 
     def metric(self, name):
-        """The value of one line of /metrics, such as `pqc_refusals_total{reason="disk_full"}`; 0 if absent."""
+        """One line of /metrics, such as `pqc_refusals_total{reason="disk_full"}`; 0 if absent."""
         lines = self.http.get("/metrics").text.splitlines()
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.rpartition(" ")[0] == name)

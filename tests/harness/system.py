@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -45,3 +46,12 @@ def eventually(probe, timeout_s=120, interval_s=0.1):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def certificate(folder, name):
+    """The paths of a new self-signed certificate for 127.0.0.1, and of its key."""
+    paths = str(folder / f"{name}.crt"), str(folder / f"{name}.key")
+    command = [require("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={name}"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", paths[0], "-keyout", paths[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return paths

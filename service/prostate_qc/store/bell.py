@@ -40,7 +40,7 @@ class PipeBell:
     def _ring(self, channel: str) -> None:
         for path in self._folder.glob(f"{channel}.*"):
             try:
-                with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+                with os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
                     pipe.write(b".")
             except OSError as error:
                 if error.errno == errno.ENXIO:  # its listener is gone
@@ -49,7 +49,7 @@ class PipeBell:
     def rings(self, channel: str, timeout_s: float) -> Iterator[None]:
         path = self._folder / uuid4().hex
         os.mkfifo(path, 0o600)
-        with open(os.open(path, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as pipe:
+        with os.fdopen(os.open(path, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as pipe:
             path.rename(path.with_name(f"{channel}.{path.name}"))
             waiting = select.poll()
             waiting.register(pipe, select.POLLIN)

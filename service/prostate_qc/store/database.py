@@ -1,8 +1,9 @@
 """The handle on all stored state: the database, the files, and the bell between processes."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -28,6 +29,8 @@ class Store:
             PipeBell(settings.data_dir / "bells") if self.is_sqlite else PostgresBell(self.engine)
         )
         self.session = sessionmaker(self.engine, expire_on_commit=False, info={"store": self})
+        # SQLite's writers sleep and try again, which starves some when many threads of one process compete.
+        self.turn: AbstractContextManager[object] = threading.RLock() if self.is_sqlite else nullcontext()
 
     def read(self) -> Session:
         return self.session()
@@ -35,7 +38,7 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """A transaction that commits on exit. On SQLite it holds the write lock from its first read."""
-        with self.session.begin() as session:
+        with self.turn, self.session.begin() as session:
             if self.is_sqlite:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             yield session

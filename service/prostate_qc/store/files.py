@@ -3,14 +3,14 @@
 Every name is a digest or a fixed word, so nothing that a sender wrote becomes part of a path.
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from uuid import uuid4
 
+from prostate_qc.dicom.header import digest
 from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
@@ -22,27 +22,36 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def digest(*parts: str | bytes) -> str:
-    hasher = hashlib.sha256()
-    for part in parts:
-        hasher.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part)
-        hasher.update(b"\0")
-    return hasher.hexdigest()[:32]
+class Draft:
+    """A file without a name yet. On leaving its `with` block it is deleted, unless it was placed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / f"{uuid4().hex}.partial"
+        self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_SYNC, 0o600)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+        self._path.unlink(missing_ok=True)
+
+    def write(self, data: bytes) -> None:
+        """Returns when the bytes are on the disk. Being one system call, it lets other threads run."""
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
+
+    def place(self, path: Path) -> None:
+        self._path.replace(path)
+        _sync(path.parent)
 
 
-def write_durably(path: Path, *parts: bytes) -> None:
+def write_durably(path: Path, data: bytes) -> None:
     """After this the file survives a power cut; until then it is absent or as it was."""
-    partial = path.with_name(f"{uuid4().hex}.partial")
-    try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError:
-        partial.unlink(missing_ok=True)
-        raise
-    _sync(path.parent)
+    with Draft(path.parent) as draft:
+        draft.write(data)
+        draft.place(path)
 
 
 def _sync(folder: Path) -> None:
@@ -51,6 +60,10 @@ def _sync(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def t2_name(fingerprint: str) -> str:
+    return f"{fingerprint}.t2"
 
 
 def grad_cam_name(assessment_id: str, prototype_set: str) -> str:
@@ -62,14 +75,16 @@ class Files:
 
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir.resolve() / "studies"
+        self.incoming = self.root.with_name("incoming")
         try:
             data_dir.mkdir(0o700, parents=True, exist_ok=True)
             self.root.mkdir(0o700, exist_ok=True)
+            self.incoming.mkdir(0o700, exist_ok=True)
         except OSError as error:
             raise ProstateQCError(f"Wrong setting data_dir (PQC_DATA_DIR): {error}.") from error
 
     def folder(self, study_key: str) -> Path:
-        return self.root / study_key[:2] / study_key
+        return self.root.joinpath(study_key[:2], study_key)
 
     def make_folder(self, study_key: str) -> Path:
         """Only arriving objects make a folder, so a job that outlives an erasure can leave nothing behind."""

@@ -1,7 +1,7 @@
 """Prometheus metrics. Roles count in the database, so one scrape of the API covers them all."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
@@ -72,10 +72,11 @@ class _Collector:
         names = [*map(str, BUCKETS_S[:-1]), "+Inf"]
         buckets = [(name, sum(counts[: index + 1])) for index, name in enumerate(names)]
         yield HistogramMetricFamily(_DELAYS.name, _DELAYS.help, buckets, delays.get(("sum",), 0))
-        for name, text, label, values in [
+        levels: list[tuple[str, str, str, Mapping[str, float]]] = [
             ("pqc_queue_depth", "Jobs waiting or running", "queue", jobs.depths(self.store.engine)),
             ("pqc_ready", "1 if this part is ready", "part", heartbeats.readiness(self.store)),
-        ]:
+        ]
+        for name, text, label, values in levels:
             gauge = GaugeMetricFamily(name, text, labels=[label])
             for key, level in values.items():
                 gauge.add_metric([key], level)

@@ -11,7 +11,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from dbos import DBOS
 from sqlalchemy import Connection, MetaData
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.store.columns import Base
@@ -27,10 +27,24 @@ def metadata() -> MetaData:
     return Base.metadata
 
 
-def alembic_config(connection: Connection) -> Config:
-    config = Config(attributes={"connection": connection})
+def alembic_config(connection: Connection, tables: MetaData | None = None) -> Config:
+    """`tables` is needed only to compare the database with them."""
+    config = Config(attributes={"connection": connection, "tables": tables})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
+
+
+def is_current(store: Store) -> bool:
+    try:
+        with store.engine.connect() as connection:
+            scripts = ScriptDirectory.from_config(alembic_config(connection))
+            revision = MigrationContext.configure(connection).get_current_revision()
+    except DatabaseError as error:
+        cause = " ".join(str(error.orig).split())
+        raise ProstateQCError(f"Cannot open the database (database_url, data_dir): {cause}") from error
+    if revision and revision not in [script.revision for script in scripts.walk_revisions()]:
+        raise ProstateQCError("The database was written by a newer release. Upgrade, or restore a backup.")
+    return revision == scripts.get_current_head()
 
 
 def migrate(store: Store) -> None:
@@ -39,20 +53,7 @@ def migrate(store: Store) -> None:
     lock_file.touch(0o600)
     with lock_file.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
+        if not is_current(store):
             with store.write() as session:
-                _upgrade(session.connection())
-        except OperationalError as error:
-            cause = " ".join(str(error.orig).split())
-            raise ProstateQCError(f"Cannot open the database (database_url, data_dir): {cause}") from error
+                command.upgrade(alembic_config(session.connection()), "head")
         DBOS.migrate(store.engine.url.render_as_string(hide_password=False))
-
-
-def _upgrade(connection: Connection) -> None:
-    config = alembic_config(connection)
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current is not None and current not in known:
-        raise ProstateQCError("The database was written by a newer release. Upgrade, or restore a backup.")
-    if current != known[0]:
-        command.upgrade(config, "head")

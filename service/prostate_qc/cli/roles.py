@@ -1,0 +1,149 @@
+"""Running the service's roles: one in this process, or all of them as its children."""
+
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from ipaddress import ip_address
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from typing import NoReturn
+
+from sqlalchemy import delete
+
+from prostate_qc.errors import ProstateQCError
+from prostate_qc.pipeline.logs import log, start_logging
+from prostate_qc.pipeline.pulse import heartbeat, in_background, surviving
+from prostate_qc.pipeline.worker import run_worker
+from prostate_qc.settings import Settings
+from prostate_qc.store.database import Store
+from prostate_qc.store.heartbeats import Heartbeat, ServiceRole
+from prostate_qc.store.schema import migrate
+
+STOP_DEADLINE_S = 10
+
+
+def run_role(settings: Settings, role: ServiceRole) -> NoReturn:
+    """Until SIGTERM or SIGINT. It exits with EX_CONFIG where starting again would not help."""
+    start_logging(role, settings.log_level)
+    stop = threading.Event()
+    _on_signal(stop)
+    status = os.EX_OK
+    try:
+        store = Store(settings)
+        if role is ServiceRole.API:
+            _run_api(store)
+        elif role is ServiceRole.LISTENER:
+            from prostate_qc.pipeline.listener import run_listener
+
+            run_listener(store, stop)
+        else:
+            run_worker(store, role, stop)
+    except ProstateQCError as error:
+        log.error(str(error))
+        status = os.EX_CONFIG
+    except Exception:
+        log.exception("The role failed")
+        status = os.EX_SOFTWARE
+    sys.stderr.flush()
+    os._exit(status)  # without waiting for open associations and jobs: both are safe to cut short
+
+
+def prepare(settings: Settings) -> Store:
+    store = Store(settings)
+    migrate(store)
+    store.engine.dispose()
+    return store
+
+
+def run_all(settings: Settings) -> None:
+    """Start every role, and again any that dies. They are forked, to share the libraries loaded so far."""
+    start_logging("serve", settings.log_level)
+    store = prepare(settings)
+    children: dict[ServiceRole, BaseProcess] = {}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        while True:
+            if missing := [role for role in reversed(ServiceRole) if role not in children]:
+                _forget_heartbeats(store, missing)
+            for role in missing:
+                children[role] = multiprocessing.get_context("fork").Process(
+                    target=_child, args=(settings, role)
+                )
+                children[role].start()
+            wait([child.sentinel for child in children.values()])
+            time.sleep(0.5)
+            for role, child in list(children.items()):
+                if child.exitcode == os.EX_CONFIG:
+                    raise ProstateQCError(f"The {role} role cannot start; the log above says why.")
+                if child.exitcode is not None:
+                    log.error("A role died", extra={"which": role, "status": children.pop(role).exitcode})
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for child in children.values():
+            child.terminate()
+        for child in children.values():
+            child.join(STOP_DEADLINE_S)
+            child.kill()
+
+
+def _forget_heartbeats(store: Store, roles: list[ServiceRole]) -> None:
+    """These roles are known to be dead here, so their jobs need not wait for the heartbeats to fade."""
+    with surviving("forget heartbeats"), store.write() as session:
+        session.execute(
+            delete(Heartbeat).where(Heartbeat.role.in_(roles), Heartbeat.host == socket.gethostname())
+        )
+    store.engine.dispose()  # no connection may cross a fork
+
+
+def _child(settings: Settings, role: ServiceRole) -> None:
+    def die_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(os.EX_OK)
+
+    in_background(die_with_parent)
+    run_role(settings, role)
+
+
+def _on_signal(stop: threading.Event) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: in_background(stop.set))  # a handler must not wait for a lock
+
+
+def _run_api(store: Store) -> None:
+    import uvicorn
+
+    from prostate_qc.web.app import create_app
+
+    settings = store.settings
+    config = uvicorn.Config(
+        create_app(store),
+        ssl_certfile=settings.http_tls_certificate,
+        ssl_keyfile=settings.http_tls_key,
+        log_config=None,
+        access_log=False,  # addresses hold patient IDs; the audit trail records who saw what
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    family = socket.AF_INET6 if ip_address(settings.http_host).version == 6 else socket.AF_INET
+    try:
+        config.load()
+    except OSError as error:
+        raise ProstateQCError(f"Cannot load http_tls_certificate or http_tls_key: {error}.") from error
+    try:
+        listening = socket.create_server(
+            (settings.http_host, settings.http_port), family=family, backlog=1024
+        )
+    except OSError as error:
+        raise ProstateQCError(
+            f"Cannot listen on http_port {settings.http_port}: {error.strerror}."
+        ) from error
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    log.info(f"The page is at {settings.page_address}")
+    with heartbeat(store, ServiceRole.API, lambda: True):
+        uvicorn.Server(config).run([listening])

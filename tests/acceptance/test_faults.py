@@ -1,0 +1,39 @@
+"""The short form of benchmarks/faults.py, on SQLite. Those that need PostgreSQL are in test_deployment.py."""
+
+import pytest
+
+from tests.harness import faults
+from tests.harness.exams import new_exam
+from tests.harness.service import ROLES, Service
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("faults")
+    with Service(folder, roles=ROLES, env=faults.injection(folder), job_deadline_s=9, wait_s=2) as running:
+        yield running
+
+
+def test_a_study_that_waits_too_long_cannot_be_assessed_until_the_rest_comes(site, tmp_path):
+    site.send((exam := new_exam(tmp_path)).dwi)
+    study = site.study(exam.uid)
+    assert (study["recommendation"], study["reasons"][0]["code"]) == ("cannot_assess", "no_t2")
+    site.send(exam.t2)
+    assert site.study(exam.uid)["recommendation"] == "accept"
+
+
+def test_many_consoles_send_at_once(site):
+    faults.crowd(site, consoles=4)
+
+
+def test_the_gpu_runs_out_of_memory(site):
+    faults.full_gpu(site)
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang"])
+def test_an_exam_that_breaks_the_worker_fails_alone_and_can_be_retried(site, fault):
+    faults.poison(site, fault)
+
+
+def test_the_release_changes_with_jobs_pending(site):
+    faults.upgrade(site)
