@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from prostate_qc.assess.prototypes import DISTORTION
-from prostate_qc.assess.site import default_site
 from prostate_qc.imaging import pictures
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
@@ -21,6 +20,7 @@ from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.pipeline import requests
 from prostate_qc.results import Finding
 from prostate_qc.store import scanners
+from prostate_qc.store.prototype_sets import active_sets
 from prostate_qc.store.scanners import ScannerProfile
 from prostate_qc.store.tables import Assessment
 from prostate_qc.web import shadow
@@ -112,7 +112,8 @@ async def _grad_cam(
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the inference worker")] = 30,
 ) -> Volume:
     def request() -> str:
-        prototypes = default_site().prototype_sets.get(task)
+        with store.read() as session:
+            prototypes = active_sets(store, session, shown.scanner.name).get(task)
         if prototypes is None:
             raise HTTPException(404, "No prototype set is active for this task.")
         if store.files.grad_cam(shown.assessment, prototypes.version) is None:
