@@ -16,7 +16,7 @@ from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.schema import migrate
 from prostate_qc.store.tables import Assessment, Study, body_of
-from prostate_qc.web.app import create_app
+from prostate_qc.web.app import Server, create_app
 from tests.harness.service import Service
 from tests.harness.system import eventually, free_port
 
@@ -89,8 +89,8 @@ def change_study(store, study, **columns):
 
 
 class Api:
-    def __init__(self, store, port):
-        self.store, self.url = store, f"http://127.0.0.1:{port}"
+    def __init__(self, app, port):
+        self.app, self.store, self.url = app, app.state.store, f"http://127.0.0.1:{port}"
         self.http = self.client(Service.token)
 
     def client(self, token=None):
@@ -111,13 +111,13 @@ def migrated_store(folder, **settings):
 @contextmanager
 def serving(store, port=None):
     port = port or free_port()
-    config = uvicorn.Config(create_app(store), port=port, log_level="error", timeout_graceful_shutdown=0.1)
-    server = uvicorn.Server(config)
+    config = uvicorn.Config(create_app(store), port=port, log_level="error")
+    server = Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     eventually(lambda: server.started, interval_s=0.02)
     try:
-        yield Api(store, port)
+        yield Api(config.app, port)
     finally:
         server.should_exit = True
         thread.join()

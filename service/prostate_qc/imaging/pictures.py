@@ -101,34 +101,39 @@ def _drawn_outlines(solid: list[Array], dashed: list[Array]) -> Image.Image:
     layer = Image.new("RGBA", (2 * PANEL_PX, 2 * PANEL_PX))
     draw = ImageDraw.Draw(layer)
     scale = 2 * PANEL_PX / SIDE_PX
-    for line in solid:
-        draw.line((scale * line).ravel().tolist(), T2_COLOUR, 4, "curve")
-    for line in dashed:
-        for start in range(0, len(line) - 1, 10):
-            draw.line((scale * line[start : start + 7]).ravel().tolist(), DWI_COLOUR, 4, "curve")
+    dashes = [line[start : start + 10] for line in dashed for start in range(0, len(line) - 1, 15)]
+    for lines, colour, width in [
+        (solid + dashes, "#000000a0", 9),
+        (solid, T2_COLOUR, 5),
+        (dashes, DWI_COLOUR, 5),
+    ]:
+        for line in lines:
+            draw.line((scale * line).ravel().tolist(), colour, width, "curve")
     return layer.reduce(2)
 
 
 def _annotate(panel: Image.Image, title: str, pixel_mm: float) -> None:
     draw = ImageDraw.Draw(panel)
-    middle, edge = PANEL_PX / 2, PANEL_PX - 12
+    middle, edge = PANEL_PX / 2, PANEL_PX - 14
     _label(draw, (10, 16), title, "lm")
-    for mark, at in {"A": (middle, 16), "P": (middle, edge), "R": (12, middle), "L": (edge, middle)}.items():
+    for mark, at in {"A": (middle, 16), "P": (middle, edge), "R": (14, middle), "L": (edge, middle)}.items():
         _label(draw, at, mark, "mm")
     draw.rectangle((12, edge - 2, 12 + SCALE_BAR_MM / pixel_mm, edge + 2), INK, "black")
-    _label(draw, (12, edge - 16), f"{SCALE_BAR_MM:g} mm", "lm")
+    _label(draw, (16, edge - 17), f"{SCALE_BAR_MM:g} mm", "lm")
 
 
 def _draw_colour_bar(panel: Image.Image) -> None:
-    width, left, top = 140, PANEL_PX - 160, PANEL_PX - 18
+    width, left, top = 130, PANEL_PX - 156, PANEL_PX - 18
     panel.paste(Image.fromarray(np.tile(HEAT, (10, 1, 1))).resize((width, 10)), (left, top))
     draw = ImageDraw.Draw(panel)
     for share, text in {0: "0", 0.5: f"{FULL_SCALE_MM / 2:g}", 1: f"{FULL_SCALE_MM:g}+"}.items():
-        _label(draw, (left + share * width, top - 11), text, "mm")
+        _label(draw, (left + share * width, top - 13), text, "mm")
 
 
 def _label(draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, anchor: str) -> None:
-    draw.text(at, text, INK, _font(16), anchor, stroke_width=2, stroke_fill="black")
+    left, top, right, bottom = draw.textbbox(at, text, _font(18), anchor)
+    draw.rounded_rectangle((left - 4, top - 3, right + 4, bottom + 3), 3, PAPER)
+    draw.text(at, text, INK, _font(18), anchor)
 
 
 @cache

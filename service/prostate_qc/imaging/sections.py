@@ -41,9 +41,8 @@ class Sections:
         t2 = pair.t2.grid
         low, high = np.zeros(3), np.array(t2.shape[::-1]) - 1.0
         field_mm = FIELD_WITHOUT_GLAND_MM
-        if maps is not None:
-            inside = np.argwhere(maps.t2_gland.voxels > 0.5)[:, ::-1].astype(float)
-            index = t2.to_index(maps.t2_gland.grid.to_patient(inside))
+        if maps is not None and len(inside := np.argwhere(maps.t2_gland.voxels > 0.5)):
+            index = t2.to_index(maps.t2_gland.grid.to_patient(inside[:, ::-1].astype(float)))
             low, high = index.min(axis=0), index.max(axis=0)
             field_mm = max(SMALLEST_FIELD_MM, ((high - low) * t2.spacing_mm)[:2].max() + 2 * MARGIN_MM)
         first = max(round(low[2]) - SPARE_SLICES, 0)
@@ -61,9 +60,8 @@ class Sections:
         """Each slice's 95th percentile of the local warp; None where it cuts too little of the gland."""
         if self.maps is None:
             return [None] * self.grid.shape[0]
-        grid = self._coarse_grid
-        glands = self.maps.t2_gland.resampled(grid).voxels > 0.5
-        warps = self.maps.local_mm.resampled(grid, extend=True).voxels
+        glands = self._gland
+        warps = self.maps.local_mm.resampled(self._coarse_grid, extend=True).voxels
         least = 0.15 * glands.sum(axis=(1, 2)).max()
         return [
             float(np.percentile(warp[gland], 95)) if gland.sum() > least else None
@@ -77,13 +75,13 @@ class Sections:
         return max(measured)[1] if measured else self.grid.shape[0] // 2
 
     def grey(self, volume: Volume, only: int | None = None) -> Pixels:
-        """Windowed on the gland, so that neither bright urine nor a coil's flare leaves it dark."""
+        """White stays near the gland's level, so that neither urine nor a coil's flare leaves it dark."""
         sample = volume.resampled(self._coarse_grid).voxels
-        if self.maps is not None:
-            gland = self.maps.t2_gland.resampled(self._coarse_grid).voxels > 0.5
-            sample = 1.2 * sample[gland] if gland.any() else sample
-        white = max(float(np.percentile(sample, 99.5)), 1e-12)
-        return _levels(self._cut(volume, only) / white)
+        white = 1.2 * np.percentile(sample, 99.5)
+        if self.maps is not None and self._gland.any():
+            brightest = np.percentile(sample[self._gland], 99.5)
+            white = np.clip(white, 1.15 * brightest, 1.6 * brightest)
+        return _levels(self._cut(volume, only) / max(float(white), 1e-12))
 
     def heat(self, volume: Volume, only: int | None = None) -> Pixels:
         """RGBA of a map from 0 to 1 that fades out towards 0."""
@@ -108,6 +106,11 @@ class Sections:
         grid = self.grid
         shape = (grid.shape[0], SIDE_PX // 4, SIDE_PX // 4)
         return Grid.around(grid.centre_mm, grid.axes, grid.spacing_mm * (4, 4, 1), shape)
+
+    @cached_property
+    def _gland(self) -> NDArray[np.bool_]:
+        assert self.maps is not None
+        return self.maps.t2_gland.resampled(self._coarse_grid).voxels > 0.5
 
     def _cut(self, volume: Volume, only: int | None) -> Array:
         grid = self.grid

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
+from socket import socket
 
+import uvicorn
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
@@ -74,5 +76,16 @@ def create_app(store: Store) -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with app.state.changes.listening(), app.state.views.writing():
+    app.state.changes.start()
+    with app.state.views.writing():
         yield
+    app.state.changes.stop()
+
+
+class Server(uvicorn.Server):
+    """uvicorn ends the lifespan only after the last request, so held ones must be let go before that."""
+
+    async def shutdown(self, sockets: list[socket] | None = None) -> None:
+        assert isinstance(self.config.app, FastAPI)
+        self.config.app.state.changes.stop()
+        await super().shutdown(sockets)

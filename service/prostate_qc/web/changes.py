@@ -22,15 +22,18 @@ class Watch:
     """`mark` stands for the state last seen. It starts unlike any, so no change can slip in unnoticed."""
 
     study_uid: str | None
+    released: bool = False
     mark: object = field(default_factory=object)
     event: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def changed(self, deadline: float) -> bool:
-        """Wait for a likely change; False if the event loop's clock reaches `deadline` first."""
+        """Wait for a likely change; False once the loop's clock is at `deadline`, or the service stops."""
+        if self.released:
+            return False
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await self.event.wait()
-        changed = self.event.is_set()
+        changed = self.event.is_set() and not self.released
         self.event.clear()
         return changed and asyncio.get_running_loop().time() < deadline
 
@@ -41,19 +44,21 @@ class Changes:
         self._watches: set[Watch] = set()
         self._stopped = False
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
+    def start(self) -> None:
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._listen, args=[loop], name="study-changes", daemon=True).start()
-        try:
-            yield
-        finally:
-            self._stopped = True
+
+    def stop(self) -> None:
+        """Let every held request answer now, as if its time were up."""
+        self._stopped = True
+        for watch in self._watches:
+            watch.released = True
+            watch.event.set()
 
     @contextmanager
     def watch(self, study_uid: str | None = None) -> Iterator[Watch]:
         """Watch one study, or all. Enter this before reading what may change."""
-        watch = Watch(study_uid)
+        watch = Watch(study_uid, released=self._stopped)
         self._watches.add(watch)
         try:
             yield watch

@@ -8,7 +8,8 @@ from prostate_qc.results import StudyDocument
 from prostate_qc.store import listing
 from prostate_qc.store.columns import now
 from prostate_qc.store.tables import Assessment
-from tests.harness.web import add_study, attempt, change_study, unique
+from tests.harness.system import eventually
+from tests.harness.web import add_study, attempt, change_study, serving, unique
 
 
 def address(study):
@@ -66,6 +67,14 @@ def test_an_attempt_in_progress_holds_the_request_until_its_time_is_up(api):
     answer = api.http.get(address(study), params={"wait": 0.3})
     assert answer.elapsed.total_seconds() > 0.29
     assert answer.json()["assessments"][1]["state"] == "processing"
+
+
+def test_a_service_that_stops_answers_its_held_requests(store):
+    study = add_study(store, state="waiting_for_dwi")
+    with ThreadPoolExecutor() as pool, serving(store) as api:
+        held = pool.submit(api.http.get, address(study), params={"wait": 3600})
+        eventually(lambda: api.app.state.changes._watches)
+    assert held.result().json()["state"] == "waiting_for_dwi"
 
 
 def test_the_list_is_newest_first_and_paged(api):

@@ -101,7 +101,7 @@ function setUp() {
   viewer.hidden = false;
   message.hidden = true;
   draw();
-  slider.focus({ preventScroll: true });
+  slider.focus({ preventScroll: true, focusVisible: false });
 }
 
 const response = await fetch(`${address}/slices`).catch(() => null);
