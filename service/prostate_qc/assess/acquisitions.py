@@ -169,11 +169,13 @@ def _continues(scan: DiffusionScan, series: Series) -> bool:
         return len(derived) == 2 and _is_directional(last) != _is_directional(series) and series.is_with(last)
     if not series.b_values or not scan.b_values or series.seconds_from(last) > MAX_SPLIT_GAP_S:
         return False
-    # Once a scan can give an ADC map, a high b-value in another series is an acquisition of its own.
-    for first, second in [(scan, DiffusionScan([series])), (DiffusionScan([series]), scan)]:
-        if first.is_full and first.has_middle_b and second.b_values[0] > max(first.b_values[-1], 900):
+    # Once a scan can give an ADC map, a b-value beyond either end of it is an acquisition of its own.
+    other = DiffusionScan([series])
+    for first, second in [(scan, other), (other, scan)]:
+        beyond = second.b_values[0] > max(first.b_values[-1], 900) or second.b_values[-1] < first.b_values[0]
+        if first.is_full and first.has_middle_b and beyond:
             return False
-    return not (scan.is_full and DiffusionScan([series]).is_full)
+    return not (scan.is_full and other.is_full)
 
 
 def _is_directional(series: Series) -> bool:

@@ -66,7 +66,10 @@ class Elements:
         if value.isascii() and b"\x1b" not in value:
             return _printable(value.decode())
         encodings = convert_encodings(self.code("SpecificCharacterSet").split("\\"))
-        return _printable(decode_bytes(value, encodings, {ord("^"), ord("=")}))
+        try:
+            return _printable(decode_bytes(value, encodings, {ord("^"), ord("=")}))
+        except (LookupError, ValueError):  # pydicom takes the name of any Python codec for a character set
+            return _printable(value.decode("latin-1"))
 
     def numbers(self, name: str | Private) -> tuple[float, ...]:
         element = self._find(name)

@@ -192,7 +192,7 @@ def _frame(image: Elements, position_mm: tuple[float, ...]) -> Frame:
         content=vendors.content(image),
         b_value=b_value,
         gradient=vendors.gradient(image) if b_value else None,
-        echo_time_ms=image.number("EffectiveEchoTime") or image.number("EchoTime") or None,
+        echo_time_ms=abs(image.number("EffectiveEchoTime") or image.number("EchoTime") or 0) or None,
         slope=image.number("RescaleSlope") or 1.0,
         intercept=image.number("RescaleIntercept") or 0.0,
     )

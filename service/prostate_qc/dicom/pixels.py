@@ -12,7 +12,8 @@ from pydicom.pixels import get_decoder
 from prostate_qc.dicom.header import Pixels
 from prostate_qc.errors import UnusableImage
 
-_START_OF_FRAME = (0xC0, 0xC1, 0xC3, 0xF7)
+_START_OF_FRAME = (0xC3, 0xF7)  # lossless JPEG, and JPEG-LS
+_START_OF_SCAN = 0xDA
 
 
 def stored_frames(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
@@ -71,7 +72,16 @@ def _size(stream: bytes) -> tuple[int, ...]:
     if not stream.startswith(b"\xff\xd8"):
         right, bottom, left, top = struct.unpack_from(">4I", stream, stream.index(b"\xff\x4f\xff\x51") + 8)
         return bottom - top, right - left
-    at = 2
-    while stream[at + 1] not in _START_OF_FRAME:
-        at += 1 if stream[at + 1] == 0xFF else 2 + struct.unpack_from(">H", stream, at + 2)[0]
-    return struct.unpack_from(">2H", stream, at + 5)
+    size: tuple[int, ...] = ()
+    at, marker = 2, 0
+    while marker != _START_OF_SCAN:  # GDCM aborts on what these checks keep from it
+        lead, marker, length = struct.unpack_from(">BBH", stream, at)
+        if lead != 0xFF or marker < 0xC0:
+            raise ValueError("no marker where a segment should start")
+        if marker in _START_OF_FRAME:
+            precision, rows, columns, components = struct.unpack_from(">BHHB", stream, at + 4)
+            if size or components != 1 or not 2 <= precision <= 16:
+                raise ValueError("not one greyscale frame")
+            size = rows, columns
+        at += 1 if marker == 0xFF else 2 + length
+    return size

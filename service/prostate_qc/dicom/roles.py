@@ -92,7 +92,7 @@ def _is_diffusion(slices: Sequence[Slice]) -> bool:
     b_values = {each.frame.b_value for each in slices}
     if technique.diffusion or any(b_values):
         return True
-    if technique.echo_planar:
+    if technique.echo_planar and (_volumes(slices) > 1 or not _T2.search(header.series_description)):
         return technique.spin_echo or not technique.gradient_echo or bool(_DIFFUSION.search(header.names))
     # Philips states b = 0 for every sequence, and calls its diffusion SE: a T2 has far finer pixels.
     coarse = min(header.pixel_mm) > 1.1 and not technique.gradient_echo and not _T2.search(header.names)
@@ -115,8 +115,10 @@ def _is_t2(slices: Sequence[Slice]) -> bool:
         return False
     if thickness_mm >= 5 and _LOCALIZER.search(header.series_description):
         return False
+    if technique.gradient_echo and not technique.spin_echo:
+        return False
     echoes = {each.frame.echo_time_ms for each in slices if each.frame.echo_time_ms}
     if not echoes:
-        return technique.t2_contrast or (not technique.gradient_echo and bool(_T2.search(header.names)))
+        return technique.t2_contrast or bool(_T2.search(header.names))
     long_echo = T2_ECHO_TIME_MS[0] <= max(echoes) <= T2_ECHO_TIME_MS[1]
     return long_echo and len(echoes) < 3 and (technique.repetition_time_ms or 800) >= 800

@@ -209,7 +209,7 @@ def _stacks(slices: list[Slice], role: Role) -> dict[float | None, Stack]:
     if role == Role.T2:  # of a dual echo, the second
         longest_ms = max(each.frame.echo_time_ms or 0 for each in slices)
         return {
-            None: Stack.of([s for s in slices if (s.frame.echo_time_ms or longest_ms) > 0.8 * longest_ms])
+            None: Stack.of([s for s in slices if (s.frame.echo_time_ms or longest_ms) >= 0.8 * longest_ms])
         }
     if role not in (Role.DWI, Role.CALCULATED_DWI):
         return {None: Stack.of(slices)}
