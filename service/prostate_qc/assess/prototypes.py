@@ -56,17 +56,20 @@ class PrototypeSet(Value):
         )
 
     @cached_property
-    def _embeddings(self) -> Array:
+    def embeddings(self) -> Array:
         return unit([scan.embedding for scan in self.support])
+
+    @cached_property
+    def worse(self) -> NDArray[np.bool_]:
+        return np.array([scan.label == self.classes[1] for scan in self.support])
 
     def vectors(self) -> Array:
         """The unit prototypes (2, d), in the order of `classes`."""
-        worse = np.array([scan.label == self.classes[1] for scan in self.support])
-        return prototype_vectors(self._embeddings, worse)
+        return prototype_vectors(self.embeddings, self.worse)
 
     def evidence(self, embedding: Sequence[float]) -> PrototypeEvidence:
         query, vectors = unit(embedding), self.vectors()
-        apart = np.clip(1 - self._embeddings @ query, 0, 2)
+        apart = np.clip(1 - self.embeddings @ query, 0, 2)
         nearest = [(self.support[index], apart[index]) for index in np.argsort(apart)[:NEIGHBOURS]]
         return PrototypeEvidence(
             distances=dict(zip(self.classes, np.clip(1 - vectors @ query, 0, 2).tolist(), strict=True)),
@@ -94,18 +97,13 @@ def prototype_vectors(embeddings: Array, worse: NDArray[np.bool_]) -> Array:
 
 def worse_probability(embeddings: Array, vectors: Array) -> Array:
     """The softmax of the two cosines, at the paper's scale τ = 1: it stays between 0.12 and 0.88."""
-    return 1 / (1 + np.exp(unit(embeddings) @ (vectors[0] - vectors[1])))
+    return 1 / (1 + np.exp(np.sum(unit(embeddings) * (vectors[0] - vectors[1]), -1)))
 
 
-def leave_one_out(embeddings: Array, worse: NDArray[np.bool_], patients: Sequence[str]) -> Array:
-    """Each scan's probability under the prototypes of the other patients' scans."""
-    groups, probabilities = np.asarray(patients), np.empty(len(worse))
-    for patient in set(patients):
-        own = groups == patient
-        probabilities[own] = worse_probability(
-            embeddings[own], prototype_vectors(embeddings[~own], worse[~own])
-        )
-    return probabilities
+def leave_one_out(support: Array, worse: NDArray[np.bool_], queries: Array, own: NDArray[np.bool_]) -> Array:
+    """Each query's probability under prototypes made without the support scans that its row of `own` marks."""
+    better_mean, worse_mean = (unit((~own & (worse == label)) @ unit(support)) for label in (False, True))
+    return worse_probability(queries, np.stack([better_mean, worse_mean]))
 
 
 def varied(candidates: Array, chosen: Array, count: int) -> list[int]:

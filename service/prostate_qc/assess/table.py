@@ -13,7 +13,7 @@ from prostate_qc.errors import ProstateQCError
 MAX_BYTES = 32 << 20
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_ROWS = 30
-NO_VALUE = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "null", "-"}
 
 
 def keyword(text: str) -> str:

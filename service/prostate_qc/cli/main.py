@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from prostate_qc.cli import assess, backup, demo, inspect, segment, send, serve, tokens
+from prostate_qc.cli import (
+    adapt,
+    assess,
+    backup,
+    demo,
+    evaluate,
+    inspect,
+    segment,
+    send,
+    serve,
+    tokens,
+    train,
+)
 from prostate_qc.errors import ProstateQCError
 
 app = typer.Typer(
@@ -18,6 +30,9 @@ for command in (serve.serve, demo.demo, serve.migrate, serve.health, backup.back
     app.command()(command)
 for command in (assess.assess, inspect.inspect, segment.segment, send.send):
     app.command()(command)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
+app.add_typer(adapt.app, name="adapt")
 app.add_typer(tokens.app, name="tokens")
 
 

@@ -15,8 +15,11 @@ from prostate_qc.store.database import Store
 from prostate_qc.store.tokens import ensure_first_token
 from prostate_qc.web import (
     actions,
+    adaptation,
+    adaptation_pages,
     administration,
     board_page,
+    labels,
     pages,
     pictures,
     probes,
@@ -66,9 +69,9 @@ def create_app(store: Store) -> FastAPI:
     app.state.store, app.state.changes, app.state.views = store, Changes(store), ViewLog(store)
     app.add_middleware(SecurityHeaders)
     handle_failures(app)
-    for api in (studies, pictures, actions, scanners, trends, administration):
+    for api in (studies, pictures, actions, scanners, trends, labels, adaptation, administration):
         app.include_router(api.router, responses=COMMON_PROBLEMS)
-    for other in (probes, sign_in, board_page, pages):
+    for other in (probes, sign_in, board_page, pages, adaptation_pages):
         app.include_router(other.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     return app

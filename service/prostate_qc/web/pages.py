@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from prostate_qc.store import actions, audit, listing, scanners, tokens
+from prostate_qc.store import actions, audit, labels, listing, scanners, tokens
 from prostate_qc.store.trends import Period, trends
 from prostate_qc.web import shadow
 from prostate_qc.web.access import Administrator, Technologist
@@ -65,6 +65,8 @@ def study_page(
         superseded=superseded,
         scanner=scanners.profile(db, row.scanner),
         actions=[] if blind else actions.of_study(db, row.id),
+        tasks=labels.tasks(db),
+        labels=labels.of_study(db, row.id),
     )
 
 
