@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,15 +18,18 @@ SAVE_EVERY = 100
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate holds, then falls to zero over the last `cooling` of the steps."""
+    """The rate holds, then falls to zero over the last `cooling` of the steps. Plain `adam` keeps it constant."""
 
     steps: int
     batch: int
     rate: float
     cooling: float = 0.6
     seed: int = 0
+    optimiser: Literal["muon", "adam"] = "muon"
 
     def rate_at(self, step: int) -> float:
+        if self.optimiser == "adam":
+            return self.rate
         return self.rate * min(1, (step + 1) / WARM_UP_STEPS, (1 - step / self.steps) / self.cooling)
 
 
@@ -34,21 +38,27 @@ def fit(
     losses: Callable[[np.random.Generator], dict[str, Tensor]],
     schedule: Schedule,
     checkpoint: Path,
+    before_step: Callable[[int], None] = lambda step: None,
 ) -> None:
     """Minimise the sum of `losses`, going on from `checkpoint` if there is one."""
-    optimiser = _Optimiser(network)
+    optimiser = _Optimiser(network, plain_adam=schedule.optimiser == "adam")
     done = optimiser.restore(checkpoint) if checkpoint.exists() else 0
     console = Console(stderr=True)
     recent: list[list[float]] = []
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
-        for step in progress.track(range(done, schedule.steps), schedule.steps, done, description=checkpoint.stem):
+        for step in progress.track(
+            range(done, schedule.steps), schedule.steps, done, description=checkpoint.stem
+        ):
+            before_step(step)
             parts = losses(np.random.default_rng([schedule.seed, step]))
             torch.stack(list(parts.values())).sum().backward()
             optimiser.step(schedule.rate_at(step))
             recent.append([part.item() for part in parts.values()])
             if (step + 1) % SAVE_EVERY == 0 or step + 1 == schedule.steps:
                 optimiser.save(checkpoint, step + 1)
-                means = (f"{name} {mean:.3f}" for name, mean in zip(parts, np.nanmean(recent, 0), strict=True))
+                means = (
+                    f"{name} {mean:.3f}" for name, mean in zip(parts, np.nanmean(recent, 0), strict=True)
+                )
                 console.print(f"step {step + 1}:", *means)
                 recent.clear()
 
@@ -60,15 +70,22 @@ def save_weights(network: nn.Module, path: Path) -> None:
 class _Optimiser:
     """Muon for the hidden convolutions and Adam for the rest. Muon wants matrices, so it gets flat copies."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, *, plain_adam: bool) -> None:
         self.network = network
-        self.kernels = [p for p in network.parameters() if p.ndim > 1 and min(p.shape[:2]) >= 12]
+        hidden = [p for p in network.parameters() if p.ndim > 1 and min(p.shape[:2]) >= 12]
+        self.kernels = [] if plain_adam else hidden
         self.matrices = [kernel.detach().flatten(1).clone() for kernel in self.kernels]
         others = [p for p in network.parameters() if all(p is not kernel for kernel in self.kernels)]
-        self.parts: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(self.matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0),
-        ]
+        self.parts: list[torch.optim.Optimizer] = (
+            [torch.optim.Adam(others)]
+            if plain_adam
+            else [
+                torch.optim.Muon(
+                    self.matrices, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw"
+                ),
+                torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0),
+            ]
+        )
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -89,7 +106,9 @@ class _Optimiser:
                 tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial")
-        save_file({name: t.contiguous() for name, t in tensors.items()} | {"step": torch.tensor(step)}, partial)
+        save_file(
+            {name: t.contiguous() for name, t in tensors.items()} | {"step": torch.tensor(step)}, partial
+        )
         partial.replace(path)
 
     def restore(self, path: Path) -> int:

@@ -1,0 +1,151 @@
+"""Simulated cases for the prototypical network, cut to its crop and kept on disk.
+
+Acceptable and severe cases differ only in the size of the warp. Both pass through the same displacement and
+the same resampling, and have the same gas, signal loss and motion, so none of those gives the class away.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
+from safetensors.torch import load_file, save_file
+from scipy import ndimage
+from torch import Tensor
+
+from prostate_qc.imaging.volume import Grid, Volume
+from prostate_qc.measure.embedder import crop_around, cropped
+from prostate_qc.measure.protonet import Architecture
+from prostate_qc.measure.sampling import blur, offsets_mm, sample
+from prostate_qc.results import Limits
+from prostate_qc.training.cases import Case
+from prostate_qc.training.fields import TRAINED
+from prostate_qc.training.simulator import Exam, Warp
+
+FAULTS = ("noise", "blur", "motion")
+LIMITS = Limits()
+LARGEST_WARP_MM = 10.0
+WARPS_PER_POSE = 4
+GLAND_ADC = 1.3e-3
+B_SHARES = {50: 0.1, 800: 0.15, 1400: 0.55, 2000: 0.2}
+TRAINING_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.5, 1.5, 3.0]), (20, 72, 72))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Cases along the first axis. `fault` is 0 for none, else one more than its place in `FAULTS`.
+
+    `fields` is empty, or holds at the first stage's resolution the displacement along x and y and the local
+    warp, in mm, and a weight that is 1 in and near the gland.
+    """
+
+    images: Tensor
+    b: Tensor
+    size_mm: Tensor
+    fault: Tensor
+    patient: Tensor
+    fields: Tensor
+
+    @classmethod
+    def one(
+        cls,
+        images: Tensor,
+        b: float,
+        size_mm: float,
+        patient: int,
+        fault: int = 0,
+        fields: Tensor | None = None,
+    ) -> Self:
+        scaled = images / images.amax((1, 2, 3), keepdim=True).clamp(min=1e-20)
+        facts = (torch.tensor([value]) for value in (float(b), float(size_mm), fault, patient))
+        b_value, size, kind, owner = facts
+        maps = torch.empty(0) if fields is None else fields
+        return cls(scaled.half()[None], b_value, size, kind, owner, maps.half()[None])
+
+    @classmethod
+    def cached(cls, path: Path, count: int, series: Iterable[Self]) -> Self:
+        """The first `count` of `series`, which is left untouched if `path` holds them already."""
+        if not path.exists():
+            made = track(islice(series, count), path.stem, count, console=Console(stderr=True))
+            cases = [vars(case) for case in made]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(".partial")
+            save_file({name: torch.cat([case[name] for case in cases]) for name in cases[0]}, partial)
+            partial.replace(path)
+        return cls(**load_file(path))
+
+    def __getitem__(self, index: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
+        return type(self)(**{name: values[index] for name, values in vars(self).items()})
+
+    @property
+    def severe(self) -> NDArray[np.bool_]:
+        return self.size_mm.numpy() >= LIMITS.severe_mm
+
+    @property
+    def poor(self) -> NDArray[np.bool_]:
+        """Overall quality: any fault, distortion included."""
+        return self.severe | (self.fault.numpy() > 0)
+
+
+def draw_warp(rng: np.random.Generator, *, severe: bool) -> Warp:
+    size_mm = (
+        rng.uniform(LIMITS.severe_mm, LARGEST_WARP_MM) if severe else rng.uniform(0, LIMITS.acceptable_mm)
+    )
+    return Warp(TRAINED[rng.integers(len(TRAINED))], size_mm, rng.normal(0, 1.5))
+
+
+def acquire(exam: Exam, b_values: Sequence[float], fault: int) -> tuple[Volume, dict[float, Volume]]:
+    """The exam's T2 and DWI. Noise and blur strike the DWI, and motion during the scans both."""
+    rng, name = exam.rng, FAULTS[fault - 1] if fault else None
+    b = max(b_values)
+    drowning = np.exp(-GLAND_ADC * b) * np.sqrt(1 + b / 150)  # as much noise as the gland has signal at b
+    noise = drowning / rng.uniform(1.3, 2.2) if name == "noise" else min(exam.protocol.noise, drowning / 4)
+    blur_mm = rng.uniform(3, 5) if name == "blur" else exam.protocol.blur_mm
+    exam.protocol = replace(exam.protocol, noise=float(noise), blur_mm=blur_mm)
+    t2, dwi = exam.t2, {b: exam.dwi(b) for b in b_values}
+    if name == "motion":
+        return _shaken(t2, rng), {b: _shaken(volume, rng) for b, volume in dwi.items()}
+    return t2, dwi
+
+
+def _shaken(volume: Volume, rng: np.random.Generator) -> Volume:
+    """The image with two echoes of itself, 4 to 10 mm to either side."""
+    step = np.zeros(3)
+    axis = int(rng.integers(2))
+    step[2 - axis] = rng.uniform(4, 10) / volume.grid.spacing_mm[axis]
+    before, after = (ndimage.shift(volume.voxels, side * step, order=0, mode="nearest") for side in (-1, 1))
+    return Volume(volume.voxels + float(rng.uniform(0.5, 1)) * (before + after), volume.affine)
+
+
+def training_cases(
+    cases: Sequence[Case], design: Architecture, *, fault_share: float, fields: bool
+) -> Iterator[Samples]:
+    """An endless seeded series that takes the T2 images in turn, and the two classes."""
+    rng, patients = np.random.default_rng(1), [case.patient for case in cases]
+    for anatomy in cycle(case.anatomy() for case in cases):
+        posed = Exam(anatomy, rng, draw_warp(rng, severe=False), grid=TRAINING_GRID)
+        centred = crop_around(posed.gland, posed.t2, design)
+        for turn in range(WARPS_PER_POSE):
+            exam = posed.again(rng, draw_warp(rng, severe=bool(turn % 2)))
+            b = float(rng.choice(list(B_SHARES), p=list(B_SHARES.values())))
+            fault = int(rng.integers(1, len(FAULTS) + 1)) if rng.random() < fault_share else 0
+            t2, dwi = acquire(exam, [b], fault)
+            crop = design.crop(centred.centre_mm + rng.normal(0, 1.2, 3), centred.axes)
+            truth = _fields(exam, crop, design) if fields else None
+            yield Samples.one(
+                cropped(t2, dwi[b], crop), b, exam.warp.size_mm, patients.index(anatomy.patient), fault, truth
+            )
+
+
+def _fields(exam: Exam, crop: Grid, design: Architecture) -> Tensor:
+    near = 3 * blur(torch.from_numpy(exam.gland.voxels), 3 / exam.grid.spacing_mm)
+    moved = torch.from_numpy(exam.displacement.voxels)
+    maps = [moved[..., 0], moved[..., 1], (exam.field.shift_mm - exam.warp.bulk_mm).abs(), near.clamp(max=1)]
+    z, y, x = design.stride(0)
+    return sample(torch.stack(maps), exam.grid, crop, offsets_mm(crop)[::z, ::y, ::x], extend=True)

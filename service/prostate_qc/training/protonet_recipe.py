@@ -1,0 +1,61 @@
+"""How the prototypical network is built and trained."""
+
+import hashlib
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+
+from prostate_qc.errors import ProstateQCError
+from prostate_qc.measure.protonet import Architecture
+from prostate_qc.results import Value
+
+
+class Recipe(Value):
+    """The defaults are the paper's; it simulates nothing, so `cases` is the size of its data set.
+
+    `field_weight` and `similarity_weight` add losses that only simulated cases allow: see `Learner`.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    architecture: Architecture = Architecture()
+    epochs: PositiveInt = 20
+    episodes_per_epoch: PositiveInt = 50
+    shots: PositiveInt = 5
+    queries: PositiveInt = 5
+    optimiser: Literal["adam", "muon"] = "adam"
+    rate: PositiveFloat = 1e-4
+    cosine_scale: PositiveFloat = 1.0
+    adversary_weight: NonNegativeFloat = 0.5
+    reversal: NonNegativeFloat = 1.0
+    reversal_warm_up: float = Field(0.1, gt=0, le=1)
+    cases: PositiveInt = 1027
+    fault_share: float = Field(0.0, ge=0, le=1)
+    field_weight: NonNegativeFloat = 0.0
+    similarity_weight: NonNegativeFloat = 0.0
+    seed: int = Field(0, ge=0)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise ProstateQCError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        except (OSError, ValueError) as error:
+            raise ProstateQCError(f"{path} is not a readable TOML recipe: {error}.") from error
+
+    @property
+    def episodes(self) -> int:
+        return self.epochs * self.episodes_per_epoch
+
+    def alpha(self, episode: int) -> float:
+        """The strength of gradient reversal, which rises linearly over the warm-up."""
+        return self.reversal * min(1.0, episode / (self.reversal_warm_up * self.episodes))
+
+
+def run_file(folder: Path, name: str, *inputs: object) -> Path:
+    """A file named after all that it was made from, so that other settings or cases never resume from it."""
+    return folder / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:10]}.safetensors"
