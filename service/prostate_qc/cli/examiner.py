@@ -79,8 +79,12 @@ class Examiner:
         return self._examine(pair, t2.fingerprint, attempt.acquisition.faults)
 
     def volumes(self, t2: Volume, dwi: Diffusion) -> Examination:
-        self._gland.clear()
+        self.forget()
         return self._examine(lambda: prepare_pair(prepare_t2(t2), dwi), "", [])
+
+    def forget(self) -> None:
+        """Segment the next T2 even if it is the last one again."""
+        self._gland.clear()
 
     def _examine(self, prepare: Callable[[], Pair], t2_name: str, faults: list[Note]) -> Examination:
         pair = None

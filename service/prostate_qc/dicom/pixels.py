@@ -76,7 +76,7 @@ def _size(stream: bytes) -> tuple[int, ...]:
     at, marker = 2, 0
     while marker != _START_OF_SCAN:  # GDCM aborts on what these checks keep from it
         lead, marker, length = struct.unpack_from(">BBH", stream, at)
-        if lead != 0xFF or marker < 0xC0:
+        if lead != 0xFF or marker < 0xC0 or 0xD0 <= marker <= 0xD9:
             raise ValueError("no marker where a segment should start")
         if marker in _START_OF_FRAME:
             precision, rows, columns, components = struct.unpack_from(">BHHB", stream, at + 4)

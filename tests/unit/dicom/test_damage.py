@@ -46,7 +46,7 @@ def with_raw(dataset, keyword, value):
 
 
 def received_instead(data, lost):
-    """Go through every step with `data` in place of some images. Only the two documented errors may escape."""
+    """Go through every step with `data` in place of some images. Only the documented errors may escape."""
     headers, files = [h for h in INTACT.headers if h.sop_instance_uid not in lost], dict(INTACT.files)
     with suppress(Refused):
         header = Header.model_validate_json(read_header(data).model_dump_json())
@@ -197,8 +197,9 @@ def test_a_stream_larger_than_its_header_says_is_not_decoded(syntax):
 @pytest.mark.parametrize("name", ["jpeg2000", "jpeg_lossless", "jpegls", "rle"])
 @settings(max_examples=15)
 @given(st.integers(8, 90), st.binary(min_size=1, max_size=4))
-@example(26, b"\xff")
-@example(35, b"\0")
+@example(22, b"\xff")
+@example(31, b"\0")
+@example(32, b"\xd3")
 def test_a_damaged_stream_is_decoded_or_named_but_kills_nothing(data, name, at, noise):
     first, *rest = [path.read_bytes() for path in sorted(data.glob(f"vendors/compressed_{name}_anat/*"))]
     at += read_header(first).pixels.offset
