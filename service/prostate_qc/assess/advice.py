@@ -43,6 +43,10 @@ RESEND = Note(
     code="resend", text="Send the T2 and the whole DWI from the console again; no new scan is needed."
 )
 LOOK = Note(code="check_images", text="Compare the DWI with the T2 on the console before the patient leaves.")
+NO_GLAND = Note(
+    code="check_gland",
+    text="Check that the T2 covers the prostate. If it was removed, judge by eye: repeating will not help.",
+)
 COVER = Note(
     code="extend_coverage",
     text="If every slice was sent, move or extend the stack to cover the whole gland, then repeat.",
@@ -71,11 +75,15 @@ def advise(
     if attempt.cause == Cause.COVERAGE:
         return [*resend, COVER_T2 if attempt.reasons[0].code == "t2_cuts_gland" else COVER]
     if attempt.recommendation == Recommendation.CANNOT_ASSESS:
-        return [LOOK]
+        return [NO_GLAND if any(reason.code == "no_gland" for reason in attempt.reasons) else LOOK]
     if attempt.cause == Cause.MOTION:
         return [MOTION]
     steps = _remedies(attempt, earlier, remedies)
-    return [*resend, *steps] if attempt.recommendation == Recommendation.RESCAN else [_if_warped(steps[0])]
+    return (
+        [*resend, *steps]
+        if attempt.recommendation == Recommendation.RESCAN
+        else [_if_warped(steps[0]), *steps[1:]]
+    )
 
 
 def _remedies(

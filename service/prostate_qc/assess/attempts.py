@@ -1,7 +1,7 @@
 """The plan of a study: its attempts, the T2 of each, and what is still awaited. No pixel is read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from prostate_qc.assess.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, clinical, diffusion_scans
@@ -128,16 +128,17 @@ def _attempt(scan: DiffusionScan, purpose: Purpose, t2s: list[Series], study: li
     if images.acquired and not images.unlabelled and max(images.acquired) < WEIGHTED_B:
         text = f"Only b={max(images.acquired):g} of {dwi.name} has arrived, and no diffusion-weighted image."
         faults.append(Note(code="low_b_only", text=text))
+    faults += [fault for series in study if _is_unreadable_dwi(series) for fault in series.faults]
     weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(images.stacks) > 1
     technique = dwi.header.technique
     return Attempt(
         dwi_series_uid=dwi.uid,
         images=images,
-        t2=t2 and replace(_t2(t2), whole=not t2.faults and _has_all_slices(t2.stack, dwi.stack)),
+        t2=_t2(t2, dwi.stack) if t2 else None,
         same_frame=not t2 or same_frame(t2.header, dwi.header),
         whole=not faults
         and weighted
-        and (_is_numbered_through(images) or _has_all_slices(images.stacks[0], t2 and t2.stack)),
+        and (_is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)),
         acquisition=Acquisition(
             purpose=purpose,
             readout=technique.readout,
@@ -151,8 +152,16 @@ def _attempt(scan: DiffusionScan, purpose: Purpose, t2s: list[Series], study: li
     )
 
 
-def _t2(series: Series) -> T2:
-    return T2(series.uid, series.stack, not series.faults and _has_all_slices(series.stack, None))
+def _is_unreadable_dwi(series: Series) -> bool:
+    """It may be the scan that will be read, so no other may be accepted in its place."""
+    technique = series.header.technique
+    return (
+        not series.stacks and technique.diffusion and (technique.trace_of_acquired or not technique.derived)
+    )
+
+
+def _t2(series: Series, dwi: Stack | None = None) -> T2:
+    return T2(series.uid, series.stack, not series.faults and _has_all_slices(series.stack, dwi))
 
 
 def _has_all_slices(stack: Stack, partner: Stack | None) -> bool:

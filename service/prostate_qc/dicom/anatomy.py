@@ -16,10 +16,12 @@ _PROSTATE = re.compile(
     r"pr[oóô]sta+t|простат|предстат|προστ[αά]τ|stercz|eturauha|前立腺|前列腺|전립선|pi-?rads", re.I
 )
 _PELVIS = words(r"pelv|becken|bekken|bassin|bacino|miednic|таз|骨盤|盆腔|골반|abdomenpelvis")
-# Scanners take these from the coil or a default protocol, so they turn up in prostate exams too.
 _NEIGHBOURING = words(
-    r"abd|liver|kidney|pancrea|spleen|adrenal|mrcp|(l|s|ls)?spine|lumbar|sacrum|hips?(?![a-z])|heart|leber|foie"
+    r"liver|kidney|pancrea|spleen|adrenal|mrcp|(l|s|ls)spine|lumbar|sacrum|leber|foie|h[ií]gado"
 )
+# Scanners take these from the coil or a default protocol, so they turn up in prostate exams too.
+_VAGUE = words(r"spine|hips?(?![a-z])|heart")
+_ABDOMEN = words(r"abd|addome")
 _DISTANT = words(
     r"head(?!.?first)|brain|skull|neck|[ct]t?spine|orbit|pituitar|iac\b|tmj|jaw|face|sinus|carotid|circleofwillis"
     r"|breast|mamma|chest|thora|lung|cardi|shoulder|arm\b|humerus|elbow|forearm|wrist|hand\b|finger|thumb"
@@ -33,12 +35,12 @@ _DISTANT_COIL = words(r"head|knee|breast|shoulder|wrist|foot|ankle")
 def elsewhere(study: Sequence[Series]) -> list[Series]:
     """Those that name another body part, unless they lie where a series that names the pelvis does."""
     pelvic = [series for series in study if series.stacks and _names_pelvis(series)]
-    small_t2 = [s for s in study if s.role == Role.T2 and s.stack.grid.extent_mm[:2].max() <= SMALL_FIELD_MM]
+    telling = [series for series in study if _is_telling(series)]
     return [
         series
         for series in study
         if not (series.ruled or _names_pelvis(series))
-        and _names_other_part(series, small_t2)
+        and _names_other_part(series, telling)
         and not any(_same_place(series, other) for other in pelvic)
     ]
 
@@ -50,7 +52,7 @@ def _names_pelvis(series: Series) -> bool:
     return bool(_PROSTATE.search(header.series_description)) and not _DISTANT.search(header.body_part)
 
 
-def _names_other_part(series: Series, small_t2: list[Series]) -> bool:
+def _names_other_part(series: Series, telling: list[Series]) -> bool:
     header = series.header
     if _DISTANT.search(header.body_part):
         return True
@@ -59,12 +61,17 @@ def _names_other_part(series: Series, small_t2: list[Series]) -> bool:
         return False
     if _DISTANT.search(names) or _DISTANT_COIL.search(header.coil_name):
         return True
+    names += f" {header.body_part}"
     if _NEIGHBOURING.search(names):
         return True
-    spine = "SPINE" in header.body_part
-    return bool(_NEIGHBOURING.search(header.body_part)) and (
-        spine or not any(_same_place(series, t2) for t2 in small_t2)
-    )
+    needed = {Role.T2, Role.DWI} if _VAGUE.search(names) else {Role.T2} if _ABDOMEN.search(names) else set()
+    return not needed <= {other.role for other in telling if needed and _same_place(series, other)}
+
+
+def _is_telling(series: Series) -> bool:
+    """Whether a prostate exam has such a series: a DWI, or a T2 with a small field of view."""
+    small = series.role == Role.T2 and series.stack.grid.extent_mm[:2].max() <= SMALL_FIELD_MM
+    return small or series.role == Role.DWI
 
 
 def _same_place(series: Series, other: Series) -> bool:

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 from pydicom import uid
@@ -26,6 +27,7 @@ CHARACTER_SET = 0x00080005
 FRAME_GROUPS = 0x52009229
 PIXEL_DATA = 0x7FE00010
 MAX_TEXT = 256
+MAX_ELEMENTS = 20_000  # real objects have a few hundred; a run of zeros reads as millions
 
 _BINARY = {"US": "H", "SS": "h", "UL": "I", "SL": "i", "FL": "f", "FD": "d"}
 _UNTYPED = (None, "UN", "OB")
@@ -150,7 +152,8 @@ class Reader:
             return self._next[0] >= end_tag
 
         try:
-            for element in data_element_generator(self._stream, self._implicit, self._little_endian, reached):
+            elements = data_element_generator(self._stream, self._implicit, self._little_endian, reached)
+            for element in islice(elements, MAX_ELEMENTS):
                 self._raw[int(element.tag)] = element
         except Exception:  # damaged bytes surface as almost any error
             if self._next[0] == CHARACTER_SET and not self.broken:

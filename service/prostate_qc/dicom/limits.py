@@ -5,7 +5,8 @@ from pydicom import uid
 from prostate_qc.errors import ProstateQCError
 
 MAX_OBJECT_BYTES = 1 << 30  # as sent, and again once its pixels are decoded
-MAX_FRAMES = 20_000
+MAX_FRAMES = 10_000
+MAX_ITEMS = 300_000  # in all the sequences of one object
 MAX_MATRIX = 4096
 MAX_IMAGES_PER_STUDY = 30_000
 MAX_SLICES = 2048

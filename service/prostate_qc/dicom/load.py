@@ -54,8 +54,8 @@ def load_diffusion(images: DiffusionImages, read: Read) -> Diffusion:
     return Diffusion(
         acquired={b_value: volumes[stack] for b_value, stack in images.acquired.items()},
         calculated={b_value: volumes[stack] for b_value, stack in images.calculated.items()},
-        adc=images.adc and volumes[images.adc],
-        unlabelled=images.unlabelled and volumes[images.unlabelled],
+        adc=volumes[images.adc] if images.adc else None,
+        unlabelled=volumes[images.unlabelled] if images.unlabelled else None,
         phase_axis=images.phase_axis,
     )
 

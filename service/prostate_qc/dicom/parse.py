@@ -20,6 +20,7 @@ PIXEL_RANGE_MM = (0.01, 50)
 
 # Wider than the standard, for de-identifiers that write hashes; narrow enough for a path or a URL.
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z._-]{0,63}")
+_ITEM = b"\xfe\xff\x00\xe0"
 _SEQUENCE_DELIMITER = b"\xfe\xff\xdd\xe0"
 _FRAME_MACROS = (
     "PlanePositionSequence",
@@ -44,6 +45,8 @@ _TECHNIQUE_MACROS = (
 def read_header(data: bytes) -> Header:
     """Raises `Refused` for an object past a limit or that belongs nowhere. Lesser damage is recorded."""
     check_limit(len(data), limits.MAX_OBJECT_BYTES, "bytes")
+    if len(data) > len(_ITEM) * limits.MAX_ITEMS:
+        check_limit(data.count(_ITEM), limits.MAX_ITEMS, "sequence items")
     reader = Reader(data)
     if reader.transfer_syntax == uid.DeflatedExplicitVRLittleEndian:
         raise Refused(CANNOT_UNDERSTAND, "unsupported_encoding", "Deflated objects are not read.")

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,17 @@ def _native(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDA
 
 def _decoded(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
     streams = list(generate_frames(data[pixels.offset :], number_of_frames=pixels.count))
+    decoder, plugin = get_decoder(pixels.transfer_syntax), _plugin(pixels.transfer_syntax)
+    layout: dict[str, Any] = {
+        "rows": pixels.rows,
+        "columns": pixels.columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": 1,
+        "bits_allocated": pixels.bits_allocated,
+        "bits_stored": pixels.bits_stored,
+        "pixel_representation": int(pixels.signed),
+        "photometric_interpretation": "MONOCHROME2",
+    }
     for index in indices:
         # A decoder allocates what its stream asks for, whatever the header that passed the limits said.
         if pixels.transfer_syntax != uid.RLELossless and _size(streams[index]) != (
@@ -44,18 +56,7 @@ def _decoded(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[ND
             pixels.columns,
         ):
             raise ValueError("the compressed frame is not of the stated size")
-        yield get_decoder(pixels.transfer_syntax).as_array(
-            encapsulate([streams[index]]),
-            rows=pixels.rows,
-            columns=pixels.columns,
-            number_of_frames=1,
-            samples_per_pixel=1,
-            bits_allocated=pixels.bits_allocated,
-            bits_stored=pixels.bits_stored,
-            pixel_representation=int(pixels.signed),
-            photometric_interpretation="MONOCHROME2",
-            decoding_plugin=_plugin(pixels.transfer_syntax),
-        )[0]
+        yield decoder.as_array(encapsulate([streams[index]]), decoding_plugin=plugin, **layout)[0]
 
 
 def _plugin(syntax: str) -> str:

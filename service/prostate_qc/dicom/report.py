@@ -79,7 +79,8 @@ def _identity(source: bytes) -> Dataset:
 def _blank(image: Dataset) -> Dataset:
     """highdicom refuses the malformed dates and names that PACS matches on, so those are put in later."""
     blank = Dataset()
-    blank.update({keyword: image.get(keyword) for keyword in _UIDS} | dict.fromkeys(_MAY_BE_EMPTY, ""))
+    for keyword in (*_UIDS, *_MAY_BE_EMPTY):
+        setattr(blank, keyword, image.get(keyword) if keyword in _UIDS else "")
     return blank
 
 

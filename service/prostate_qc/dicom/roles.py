@@ -10,6 +10,7 @@ from prostate_qc.results import Role
 from prostate_qc.settings import RoleRule
 
 LOW_B = 200  # up to here an image shows anatomy rather than diffusion
+LEAST_B = 10  # smaller numbers come from other things, such as the name of a B1 map
 T2_ECHO_TIME_MS = (55, 450)
 MAX_T2_THICKNESS_MM = 6.0
 MAX_3D_THICKNESS_MM = 2.0
@@ -57,27 +58,24 @@ def content_of(slices: Sequence[Slice]) -> Content:
     """What slices that call themselves plain magnitude images show, on the evidence of the whole series."""
     header = slices[0].header
     technique, description = header.technique, header.series_description
-    b_values = {each.frame.b_value for each in slices} - {None}
+    b_values = {each.frame.b_value for each in slices if each.frame.b_value is not None}
     if technique.trace_of_acquired or any(each.frame.gradient for each in slices if not technique.derived):
         return Content.MAGNITUDE
-    if len(b_values) > 1 and min(b for b in b_values if b is not None) <= LOW_B:
+    if min(b_values, default=LOW_B + 1) <= LOW_B and (len(b_values) > 1 or not technique.derived):
         return Content.MAGNITUDE
-    if (
-        _CALCULATED.search(description)
-        and not _ADC.search(description)
-        and (technique.derived or any(b_values))
-    ):
-        return Content.CALCULATED
-    if _volumes(slices) > 1 or not (technique.echo_planar or technique.derived or _is_diffusion(slices)):
+    diffusion = _is_diffusion(slices)
+    if diffusion and _CALCULATED.search(description) and not _ADC.search(description):
+        return Content.CALCULATED if technique.derived or b_values else Content.MAGNITUDE
+    if _volumes(slices) > 1 or not (diffusion or technique.derived):
         return Content.MAGNITUDE
-    if _OTHER_MAP.search(description):
+    if diffusion and _OTHER_MAP.search(description):
         return Content.OTHER
-    if _ADC.search(description):
+    if _ADC.search(description) and (technique.derived or not b_values):
         return Content.ADC
-    if _TENSOR_MAP.search(description) and technique.derived:
+    if _TENSOR_MAP.search(description) and technique.derived and not _T2.search(description):
         return Content.TENSOR_MAP
     # GE's maps say only that they were processed, and keep the b-value of their source.
-    if technique.processed and _is_diffusion(slices) and not _DIFFUSION.search(description):
+    if technique.processed and diffusion and not _DIFFUSION.search(description):
         return Content.ADC
     return Content.MAGNITUDE
 
@@ -90,7 +88,7 @@ def _is_diffusion(slices: Sequence[Slice]) -> bool:
     header = slices[0].header
     technique = header.technique
     b_values = {each.frame.b_value for each in slices}
-    if technique.diffusion or any(b_values):
+    if technique.diffusion or any((b_value or 0) >= LEAST_B for b_value in b_values):
         return True
     if technique.echo_planar and (_volumes(slices) > 1 or not _T2.search(header.series_description)):
         return technique.spin_echo or not technique.gradient_echo or bool(_DIFFUSION.search(header.names))

@@ -111,7 +111,8 @@ class Stack:
     def share_of(self, other: "Stack") -> float:
         """How much of the other stack's depth lies between this one's first and last slice."""
         start, stop = self.ends_mm @ self.normal + np.array([-0.5, 0.5]) * self.grid.spacing_mm[2]
-        depths = np.linspace(*(other.ends_mm @ self.normal), len(other.layers))
+        first, last = other.ends_mm @ self.normal
+        depths = np.linspace(first, last, len(other.layers))
         return float(np.mean((depths >= start) & (depths <= stop)))
 
     def is_like(self, other: "Stack") -> bool:

@@ -105,6 +105,9 @@ PROCESSED = ["DERIVED", "SECONDARY", "PROCESSED"]
         (lambda: make.joined(t2(EchoTime=12), t2()), "t2"),
         (lambda: make.joined(*(t2(EchoTime=echo) for echo in (30, 60, 90, 120))), "other"),
         (lambda: make.enhanced(t2()), "t2"),
+        (lambda: t2(ImageType=["DERIVED", "PRIMARY"], SeriesDescription="T2 FA 120 sync exp"), "t2"),
+        (lambda: t2(ScanningSequence="GR", SequenceName="tfl_b1map"), "other"),
+        (lambda: dwi(3, [50], SeriesDescription="b50 for ADC calc"), "dwi"),
         (lambda: t2(ScanningSequence=["EP", "GR"], EchoTime=60), "other"),
         (lambda: dwi(3, [800], ImageType=PROCESSED, SeriesDescription=""), "adc"),
         (lambda: dwi(3, [800], ImageType=PROCESSED, SeriesDescription="Carte CDA diffusion"), "adc"),
@@ -248,6 +251,7 @@ T2, DWI = t2(), dwi()
         ([T2[:6] + T2[7:], DWI], ["missing_slice"]),
         ([T2, dwi(3, [50]), dwi(4, [800])[:-2]], ["unequal_slices"]),
         ([T2, directions(3, 3)[:-1]], ["unequal_slices"]),
+        ([T2, DWI, [make.encoded(make.enhanced(dwi(4, [1400]))[0])[:-9]]], ["unreadable_image"]),
     ],
 )
 def test_what_is_missing_is_a_fault(series, faults):
@@ -297,6 +301,8 @@ WIDE = {"spacing_mm": (16, 19, 5)}
         ({"SOPClassUID": CTImageStorage}, "not_mr"),
         ({"BodyPartExamined": None}, None),
         ({"BodyPartExamined": "ABDOMEN"}, None),
+        ({"BodyPartExamined": "HIP"}, None),
+        ({"BodyPartExamined": None, "StudyDescription": "MR Abdomen"}, None),
         ({"BodyPartExamined": "PELVIS", "StudyDescription": "brain and body"}, None),
         ({"BodyPartExamined": "SPINE", "StudyDescription": "RM PRÓSTATA"}, None),
         ({"BodyPartExamined": None, "StudyDescription": "前立腺", "ReceiveCoilName": "Head"}, None),
@@ -313,7 +319,7 @@ def test_other_exams_are_ignored(attributes, ignored):
 
 def test_a_later_series_or_a_request_reverses_it():
     head = t2(BodyPartExamined="HEAD")
-    assert Study(head).plan.ignored
+    assert Study(head).plan.ignored and Study(t2(BodyPartExamined="HIP")).plan.ignored
     assert Study(head, dwi()).pairs == [(3, 2, "adc")]
     assert Study(head, dwi(BodyPartExamined="HEAD"), assess_anyway=True).pairs == [(3, 2, "adc")]
 

@@ -184,6 +184,15 @@ def test_past_a_limit_nothing_is_allocated(attributes):
     assert refusal.value.status == 0xA700 and peak < 1 << 20
 
 
+def test_endless_structure_is_cut_short():
+    data = encoded(DWI[0])
+    head = data[: read_header(data).pixels.offset - 12]
+    assert read_header(head + bytes(1 << 26)).damage
+    sequence = struct.pack("<2H2s2xI", 0x5200, 0x9230, b"SQ", 0xFFFFFFFF)
+    with pytest.raises(Refused, match="sequence items"):
+        read_header(head + sequence + struct.pack("<2HI", 0xFFFE, 0xE000, 0) * (limits.MAX_ITEMS + 1))
+
+
 @pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless])
 def test_a_stream_larger_than_its_header_says_is_not_decoded(syntax):
     images = make.t2(geometry={"shape": (3, 64, 64)})
