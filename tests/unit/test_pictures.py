@@ -63,9 +63,9 @@ def test_the_warp_is_coloured_in_mm_inside_the_gland_only(case):
     assert colours[5, 5, 3] == 0
 
 
-def test_the_picture_has_a_third_panel_only_with_maps(case):
+def test_the_picture_has_a_third_panel_only_with_a_measured_warp(case):
     finding = Finding(recommendation=Recommendation.RESCAN, displacement=Displacement(local_p95_mm=8))
     full = Image.open(io.BytesIO(overlay_png(*case, finding)))
-    bare = Image.open(io.BytesIO(overlay_png(case[0], None, Finding())))
+    bare = Image.open(io.BytesIO(overlay_png(*case, Finding(recommendation="cannot_assess"))))
     assert (full.format, full.mode) == ("PNG", "RGB")
     assert full.width / bare.width == pytest.approx(1.5, abs=0.02)

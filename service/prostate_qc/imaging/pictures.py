@@ -28,12 +28,18 @@ PAPER, INK, FAINT = "#0d1117", "#e8edf2", "#a3aebb"
 T2_COLOUR, DWI_COLOUR = "#4fd8ff", "#ffd24a"
 
 
+def trusted(maps: Maps | None, finding: Finding) -> Maps | None:
+    """Maps are shown only where the finding stands by the warp that they hold."""
+    return None if finding.displacement.local_p95_mm is None else maps
+
+
 def overlay_png(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool | None = None) -> bytes:
     return png(overlay(pair, maps, finding, validated=validated))
 
 
 def overlay(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool | None = None) -> Image.Image:
     """An RGB picture. Without `maps` it shows the middle slice bare; `validated` adds the site's word."""
+    maps = trusted(maps, finding)
     panels = worst_slice(Sections(pair, maps))
     width = panels.width + 2 * GAP_PX
     picture = Image.new("RGB", (width, HEADER_PX + PANEL_PX + FOOTER_PX), PAPER)

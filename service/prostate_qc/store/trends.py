@@ -20,7 +20,7 @@ from prostate_qc.store.tables import Assessment, Study
 
 OVERRIDES = {(Recommendation.RESCAN, Deed.WENT_ON), (Recommendation.ACCEPT, Deed.RESCANNED)}
 
-Attempt = Row[Any]
+Attempt = Row[*tuple[Any, ...]]
 
 
 class Period(StrEnum):

@@ -41,8 +41,10 @@ medical device. All but the two probes need `Authorization: Bearer TOKEN`. A mea
 made is null, never 0."""
 COMMON_PROBLEMS = problems(
     {
+        400: "The body cannot be read",
         401: "No valid token",
         403: "The token's role is too low",
+        413: "The body is over 2 MiB",
         422: "The request is malformed or cannot be met",
         503: "The database is not answering",
     }

@@ -99,7 +99,8 @@ def _shown(caller: Technologist, store: Ctx, views: Views, assessment_id: Text) 
     views.note(caller.name, "viewed_images", [assessment.study.study_uid])
     if blind:
         return Shown(assessment, scanner, pair, None, Finding())
-    return Shown(assessment, scanner, pair, store.files.maps(assessment), assessment.finding or Finding())
+    finding = assessment.finding or Finding()
+    return Shown(assessment, scanner, pair, pictures.trusted(store.files.maps(assessment), finding), finding)
 
 
 Visible = Annotated[Shown, Depends(_shown)]

@@ -33,9 +33,9 @@ async function poll() {
     utc_offset_min: -new Date().getTimezoneOffset(),
     seen,
   });
-  request = new AbortController();
-  const signal = AbortSignal.any([request.signal, AbortSignal.timeout(SILENCE_MS)]);
-  const response = await fetch(`/board?${query}`, { signal });
+  const own = (request = new AbortController());
+  setTimeout(() => own.abort(), SILENCE_MS);
+  const response = await fetch(`/board?${query}`, { signal: own.signal });
   if (response.status === 401) location.reload(); // which leads to the sign-in page
   if (!response.ok) throw new Error(response.statusText);
   if (response.status === 200) {
@@ -46,7 +46,7 @@ async function poll() {
   silence.hidden = !!seen;
 }
 
-// Timers stop while a tablet sleeps, so on waking it would show an old board until the poll timed out.
+// This goes by the clock, so that it also notices at once that a tablet has been asleep.
 setInterval(() => Date.now() - heardAt > SILENCE_MS && goSilent(), 500);
 
 document.addEventListener("saved", (event) => {
