@@ -10,7 +10,7 @@ x-settings: &settings
   TZ: ${TZ:-UTC}
 
 x-container: &container
-  image: prostate-qc:cpu
+  image: prostate-qc:local
   pull_policy: never
   environment: *settings
   init: true
@@ -59,7 +59,8 @@ services:
     build:
       context: .
       dockerfile: docker/Dockerfile
-    pull_policy: build
+      args:
+        PIP_EXTRA_INDEX_URL: ${TORCH_INDEX:-}
     command: [migrate]
     restart: "no"
     depends_on:

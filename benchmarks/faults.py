@@ -40,8 +40,8 @@ def main(
             "database_restart": lambda: faults.database_restart(service, postgres),
             "lost_replica": lambda: faults.lost_replica(service),
             "full_gpu": lambda: faults.full_gpu(service),
-            "crash": lambda: faults.poison(service, "crash"),
-            "hang": lambda: faults.poison(service, "hang"),
+            "crash": lambda: faults.poison(service, "crash", "inference"),
+            "hang": lambda: faults.poison(service, "hang", "inference"),
             "upgrade": lambda: faults.upgrade(service),
         }
         if unknown := set(only or ()) - runs.keys():

@@ -54,6 +54,7 @@ def upgrade() -> None:
             nullable=False,
         ),
         sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
         sa.Column("ready", sa.Boolean(), nullable=False),
         sa.Column("seen_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("process", name=op.f("pk_heartbeats")),
@@ -195,6 +196,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("study_id", sa.Integer(), nullable=False),
         sa.Column("dwi_series_uid", sa.Text(), nullable=False),
+        sa.Column("t2_fingerprint", sa.Text(), nullable=False),
         sa.Column(
             "state",
             sa.Enum(

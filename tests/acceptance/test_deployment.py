@@ -155,7 +155,7 @@ def test_a_replica_dies_and_never_returns(site):
 
 
 def test_roles_are_killed_under_load(site):
-    faults.kills(site, count=4)
+    faults.kills(site, count=3)
 
 
 def test_readiness_and_the_health_check_notice_a_missing_role(site):

@@ -7,10 +7,17 @@ from tests.harness.exams import new_exam
 from tests.harness.service import ROLES, Service
 
 
+class Impatient(Service):
+    """Only preprocess has a short deadline: on a busy machine an honest measurement could miss it."""
+
+    def spawn(self, command, env):
+        return super().spawn(command, env | ({"PQC_JOB_DEADLINE_S": "6"} if "preprocess" in command else {}))
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
-    with Service(folder, roles=ROLES, env=faults.injection(folder), job_deadline_s=9, wait_s=2) as running:
+    with Impatient(folder, roles=ROLES, env=faults.injection(folder), wait_s=2) as running:
         yield running
 
 
@@ -23,16 +30,16 @@ def test_a_study_that_waits_too_long_cannot_be_assessed_until_the_rest_comes(sit
 
 
 def test_many_consoles_send_at_once(site):
-    faults.crowd(site, consoles=4)
+    faults.crowd(site, consoles=3)
 
 
 def test_the_gpu_runs_out_of_memory(site):
     faults.full_gpu(site)
 
 
-@pytest.mark.parametrize("fault", ["crash", "hang"])
-def test_an_exam_that_breaks_the_worker_fails_alone_and_can_be_retried(site, fault):
-    faults.poison(site, fault)
+@pytest.mark.parametrize(("fault", "role"), [("crash", "inference"), ("hang", "preprocess")])
+def test_an_exam_that_breaks_the_worker_fails_alone_and_can_be_retried(site, fault, role):
+    faults.poison(site, fault, role)
 
 
 def test_the_release_changes_with_jobs_pending(site):

@@ -132,14 +132,14 @@ def full_gpu(service):
     return {"s to verdict, on the CPU": time.monotonic() - began}
 
 
-def poison(service, fault):
-    """An exam crashes or hangs inference in native code, every time, until the fault is mended."""
-    _inject(service, fault)
+def poison(service, fault, role):
+    """An exam crashes or hangs a worker in native code, every time, until the fault is mended."""
+    _inject(service, f"{fault} {role}")
     doomed, other = new_exam(service.folder, slices=DOOMED_SLICES), new_exam(service.folder)
-    tries = service.log.read_text().count("A job was failed")
+    tries = service.log.read_text().count("Try failed")
     service.send(doomed.images)
     began = time.monotonic()
-    eventually(lambda: _running(service, "measure"))
+    eventually(lambda: _running(service, {"preprocess": "read_pair", "inference": "measure"}[role]))
     service.send(other.images)
     sent = time.monotonic()
     _assert_assessed_once(service, other)
@@ -148,7 +148,7 @@ def poison(service, fault):
     failed_s = time.monotonic() - began
     assert failed["recommendation"] is None
     assert {"crash": "crashed", "hang": "did not finish"}[fault] in failed["reasons"][0]["text"]
-    assert service.log.read_text().count("A job was failed") - tries == 2
+    assert service.log.read_text().count("Try failed") - tries == 2
     _inject(service, "")
     assert service.http.post(f"/api/v1/studies/{doomed.uid}/retry").status_code == 202
     _assert_assessed_once(service, doomed)

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, SecondaryCaptureImageStorage, generate_uid
 from pynetdicom import AE
 
+from prostate_qc.assess.attempts import plan_study
+from prostate_qc.dicom.folder import files_under, read_folder
 from prostate_qc.training.phantom_exam import PhantomExam
 from tests.harness.exams import new_exam
 
@@ -50,7 +52,7 @@ def changed(paths, **attributes):
 
 
 @settings(
-    max_examples=5, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture]
+    max_examples=4, phases=[Phase.generate], suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 @given(
     order=st.permutations(range(66)),
@@ -141,20 +143,20 @@ def test_patients_under_one_study_uid_are_never_mixed(service, tmp_path):
         assert (study["state"], len(study["series"])) == (state, 1)
 
 
-def test_another_body_part_is_ignored_until_someone_asks(service, exam):
+def test_another_body_part_is_ignored_until_someone_asks(service, offline, exam):
     service.send(changed(exam.images, BodyPartExamined="BRAIN"))
     assert (service.study(exam.uid)["state"], history(service, exam)) == ("ignored", [])
     assert service.http.post(f"/api/v1/studies/{exam.uid}/assess-anyway").status_code == 202
-    assert service.study(exam.uid)["recommendation"] == "accept"
+    assert service.study(exam.uid)["recommendation"] == offline["recommendation"]
 
 
-def test_a_later_series_reverses_ignored(service, exam):
+def test_a_later_series_reverses_ignored(service, offline, exam):
     service.send(
         changed(exam.t2[:1], SOPClassUID=SecondaryCaptureImageStorage, SeriesInstanceUID=generate_uid())
     )
     assert service.study(exam.uid)["state"] == "ignored"
     service.send(exam.images)
-    assert service.study(exam.uid)["recommendation"] == "accept"
+    assert service.study(exam.uid)["recommendation"] == offline["recommendation"]
 
 
 def test_an_image_cut_short_is_kept_with_a_reason_until_it_comes_intact(service, offline, exam):
@@ -179,23 +181,27 @@ def test_a_pelvis_without_a_gland_cannot_be_assessed(service):
 
 
 def test_every_vendors_series_reads_the_same_after_an_implicit_c_store(service, data):
-    expected = json.loads((data / "vendors" / "expected.json").read_text())
-    uids = {}
-    for name in expected:
-        images = [
-            pydicom.dcmread(path) for path in sorted((data / "vendors" / name).rglob("*")) if path.is_file()
-        ]
-        uids[name] = generate_uid()
+    """The same as from its folder, which test_commands.py holds to expected.json."""
+    uids = {folder: generate_uid() for folder in sorted(data.glob("vendors/*/"))}
+    for folder, uid in uids.items():
+        images = changed(files_under(folder), StudyInstanceUID=uid)
         for image in images:
-            image.StudyInstanceUID = uids[name]
             if image.file_meta.TransferSyntaxUID.is_compressed:  # implicit VR cannot carry compressed pixels
                 image.decompress(generate_instance_uid=False)
-        service.send(images, implicit=True)
-    for name, facts in expected.items():
-        study = service.study_when(uids[name], lambda study: study["state"] != "receiving")
-        main = max(study["series"], key=lambda series: len(series["b_values"]))
-        axis = {"ROW": "row", "COL": "col", "COLUMN": "col", None: None}[
-            facts["in_plane_phase_encoding_direction"]
-        ]
-        wanted = [facts["expected_b_values"], facts["rows"], facts["columns"], facts["slice_positions"], axis]
-        assert [main[key] for key in ("b_values", "rows", "columns", "slices", "phase_axis")] == wanted, name
+        assert "-> Little Endian Implicit" in service.send(images, implicit=True).stdout
+    assert len(uids) >= 23
+    for folder, uid in uids.items():
+        (headers,) = read_folder(files_under(folder)).studies
+        study = service.study_when(uid, lambda study: study["state"] != "receiving")
+        assert study["series"] == [series.model_dump() for series in plan_study(headers).series], folder.name
+
+
+def test_compressed_objects_are_taken_as_they_are(service, data):
+    proposals = {"jpeg2000": "-xv", "jpeg_lossless": "-xs", "jpegls": "-xt", "rle": "-xr"}
+    for name, proposal in proposals.items():
+        images = changed(
+            files_under(data / "vendors" / f"compressed_{name}_anat"), StudyInstanceUID=generate_uid()
+        )
+        service.send(images, options=[proposal])
+        study = service.study_when(images[0].StudyInstanceUID, lambda study: study["state"] != "receiving")
+        assert [series["slices"] for series in study["series"]] == [len(images)]

@@ -54,7 +54,7 @@ def test_a_support_scan_outlives_retention_and_can_be_embedded_again(service, ex
     with service.store.write() as session:
         scan = session.get(Assessment, name)
         embedding, scan.embedding, scan.support = scan.embedding, None, True
-    assert aged(service, exam, days=31) == {".pair", ".maps"}
+    assert aged(service, exam, days=31) == {".t2", ".gland", ".pair", ".maps"}
     with service.store.write() as session:
         request_embedding(session, session.get(Assessment, name))
 

@@ -12,15 +12,15 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import NoReturn
 
-from sqlalchemy import delete
+from sqlalchemy.exc import OperationalError
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.logs import log, start_logging
-from prostate_qc.pipeline.pulse import heartbeat, in_background, surviving
+from prostate_qc.pipeline.pulse import heartbeat, in_background
 from prostate_qc.pipeline.worker import run_worker
 from prostate_qc.settings import Settings
 from prostate_qc.store.database import Store
-from prostate_qc.store.heartbeats import Heartbeat, ServiceRole
+from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.schema import migrate
 
 STOP_DEADLINE_S = 10
@@ -45,31 +45,31 @@ def run_role(settings: Settings, role: ServiceRole) -> NoReturn:
     except ProstateQCError as error:
         log.error(str(error))
         status = os.EX_CONFIG
-    except Exception:
-        log.exception("The role failed")
-        status = os.EX_SOFTWARE
+    except OperationalError:
+        log.error("The database is unavailable")
+        status = os.EX_TEMPFAIL
+    except Exception as error:  # from starting up, so its text is about no patient
+        log.exception(f"The role cannot start: {error}")
+        status = os.EX_CONFIG
     sys.stderr.flush()
     os._exit(status)  # without waiting for open associations and jobs: both are safe to cut short
 
 
-def prepare(settings: Settings) -> Store:
+def prepare(settings: Settings) -> None:
     store = Store(settings)
     migrate(store)
-    store.engine.dispose()
-    return store
+    store.engine.dispose()  # no connection may cross a fork
 
 
 def run_all(settings: Settings) -> None:
     """Start every role, and again any that dies. They are forked, to share the libraries loaded so far."""
     start_logging("serve", settings.log_level)
-    store = prepare(settings)
+    prepare(settings)
     children: dict[ServiceRole, BaseProcess] = {}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         while True:
-            if missing := [role for role in reversed(ServiceRole) if role not in children]:
-                _forget_heartbeats(store, missing)
-            for role in missing:
+            for role in [role for role in ServiceRole if role not in children]:
                 children[role] = multiprocessing.get_context("fork").Process(
                     target=_child, args=(settings, role)
                 )
@@ -91,15 +91,6 @@ def run_all(settings: Settings) -> None:
             child.kill()
 
 
-def _forget_heartbeats(store: Store, roles: list[ServiceRole]) -> None:
-    """These roles are known to be dead here, so their jobs need not wait for the heartbeats to fade."""
-    with surviving("forget heartbeats"), store.write() as session:
-        session.execute(
-            delete(Heartbeat).where(Heartbeat.role.in_(roles), Heartbeat.host == socket.gethostname())
-        )
-    store.engine.dispose()  # no connection may cross a fork
-
-
 def _child(settings: Settings, role: ServiceRole) -> None:
     def die_with_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -118,7 +109,7 @@ def _on_signal(stop: threading.Event) -> None:
 def _run_api(store: Store) -> None:
     import uvicorn
 
-    from prostate_qc.web.app import create_app
+    from prostate_qc.web.app import Server, create_app
 
     settings = store.settings
     config = uvicorn.Config(
@@ -146,4 +137,4 @@ def _run_api(store: Store) -> None:
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     log.info(f"The page is at {settings.page_address}")
     with heartbeat(store, ServiceRole.API, lambda: True):
-        uvicorn.Server(config).run([listening])
+        Server(config).run([listening])

@@ -1,6 +1,5 @@
 """`prostate-qc serve`, and the two small commands that containers need beside it."""
 
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -56,14 +55,12 @@ def health(
     """Exit with 0 if a role is ready on this host: a container's health check."""
     from sqlalchemy.exc import SQLAlchemyError
 
-    from prostate_qc.store.heartbeats import alive
+    from prostate_qc.store.heartbeats import alive, this_host
 
     try:
         with existing_store(config, data_dir).read() as session:
             ready = [
-                process.role
-                for process in alive(session)
-                if process.ready and process.host == socket.gethostname()
+                process.role for process in alive(session) if process.ready and process.host == this_host()
             ]
     except SQLAlchemyError as error:
         raise ProstateQCError("The database is unavailable.") from error

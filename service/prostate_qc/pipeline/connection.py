@@ -86,7 +86,7 @@ class Connection:
         return not (self._association.dimse.msg_queue.empty() and self._association.dul.to_user_queue.empty())
 
     def _receive(self, count: int) -> memoryview:
-        if count > MAX_OBJECT_BYTES:
+        if count > (MAX_OBJECT_BYTES if self._association.is_established else MAX_PDU_BYTES):
             raise OSError("The peer announced a PDU beyond every limit.")
         buffer = bytearray()
         while len(buffer) < count:

@@ -21,7 +21,14 @@ from prostate_qc.results import Note
 from prostate_qc.store import prototype_sets
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.database import Store
-from prostate_qc.store.files import grad_cam_name, t2_name, volume_from_bytes, volume_to_bytes, write_durably
+from prostate_qc.store.files import (
+    grad_cam_name,
+    read_pair,
+    read_t2,
+    volume_from_bytes,
+    volume_to_bytes,
+    write_durably,
+)
 from prostate_qc.store.tables import Assessment
 
 
@@ -44,14 +51,12 @@ class Inference:
         """Work ahead. If there is no gland, the attempt will say so."""
         folder = self._store.files.folder(study_key)
         with suppress(UnusableImage, FileNotFoundError):
-            self._gland(
-                folder, fingerprint, lambda: volume_from_bytes((folder / t2_name(fingerprint)).read_bytes())
-            )
+            self._gland(folder, fingerprint, lambda: read_t2(folder, fingerprint))
 
     def measure(self, assessment_id: str) -> None:
         if (work := unfinished(self._store, assessment_id)) is None:
             return
-        pair = Pair.from_bytes((work.folder / f"{assessment_id}.pair").read_bytes())
+        pair = read_pair(work.folder, assessment_id, work.t2.fingerprint)
         try:
             gland = self._gland(work.folder, work.t2.fingerprint, lambda: pair.t2)
             measurements, maps = self._host.run(lambda models: models.measure(pair, gland))

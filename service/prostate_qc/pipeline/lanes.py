@@ -59,7 +59,7 @@ class Lanes:
                 reply = sandbox.run(job, *args)
                 if reply.outcome == "done":
                     return reply
-                log.warning(f"A job was {reply.outcome}", extra={"job": job, "cause": reply.cause})
+                log.warning(f"Try {reply.outcome}", extra={"job": job, "cause": reply.cause})
                 failures += reply.outcome == "failed" and not self._is_closed
                 if failures == TRIES:
                     return reply

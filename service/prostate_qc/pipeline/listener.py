@@ -50,14 +50,15 @@ class Visit:
         self._idle_since = time.monotonic()
         association.bind(evt.EVT_REQUESTED, self._admit)
         association.bind(evt.EVT_REJECTED, self._note_crowding)
-        association.bind(evt.EVT_C_STORE, self._store_object)
         association.bind(evt.EVT_RELEASED, self._release)
         association.bind(evt.EVT_CONN_CLOSE, lambda _: self._connection.close())
 
     def _admit(self, event: evt.Event) -> None:
         request: Any = event.assoc.requestor.primitive
         self._calling_ae = request.calling_ae_title.strip()
-        if not self._store.settings.may_send(self._calling_ae, self._host):
+        if self._store.settings.may_send(self._calling_ae, self._host):
+            event.assoc.bind(evt.EVT_C_STORE, self._store_object)  # only here, so an error admits nobody
+        else:
             self._note_refusal("not_listed", "This AE title and address are not among the allowed senders.")
             event.assoc.acse.send_reject(*UNKNOWN_CALLING_AE)
             event.assoc.kill()

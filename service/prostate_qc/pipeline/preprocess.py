@@ -13,7 +13,7 @@ from prostate_qc.pipeline.outcomes import conclude, unfinished
 from prostate_qc.pipeline.progress import advance, planned, priority
 from prostate_qc.results import Note
 from prostate_qc.store.database import Store
-from prostate_qc.store.files import t2_name, volume_from_bytes, volume_to_bytes, write_durably
+from prostate_qc.store.files import read_t2, t2_name, volume_to_bytes, write_durably, write_pair
 from prostate_qc.store.jobs import Job, enqueue
 from prostate_qc.store.tables import lock_study, lock_unfinished
 
@@ -49,7 +49,7 @@ class Preprocess:
         except UnusableImage as error:
             conclude(self._store, assessment_id, cannot_assess(Note(code=error.code, text=str(error))))
             return
-        write_durably(folder / f"{assessment_id}.pair", pair.to_bytes())
+        write_pair(folder, assessment_id, pair)
         with self._store.write() as session:
             if assessment := lock_unfinished(session, assessment_id):
                 enqueue(session, Job.MEASURE, assessment_id, priority=priority(session, assessment.study))
@@ -62,7 +62,7 @@ class Preprocess:
     def _t2(self, folder: Path, t2: T2) -> Volume:
         path = folder / t2_name(t2.fingerprint)
         if path.exists():
-            return volume_from_bytes(path.read_bytes())
+            return read_t2(folder, t2.fingerprint)
         volume = prepare_t2(load_volume(t2.stack, lambda key: _received(folder, key)))
         write_durably(path, volume_to_bytes(volume))
         return volume

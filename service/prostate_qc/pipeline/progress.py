@@ -154,7 +154,7 @@ class _Step:
             if self._now < self._ready_at(attempt):
                 return Outcome(assessment_id, AttemptState.RECEIVING)
             row = Assessment(id=assessment_id, study=self._study, dwi_series_uid=attempt.dwi_series_uid)
-            row.state = AttemptState.RECEIVING
+            row.state, row.t2_fingerprint = AttemptState.RECEIVING, attempt.t2.fingerprint
             self._session.add(row)
             self._rows[row.id] = row
         if row.state is AttemptState.RECEIVING:  # new, or to be retried

@@ -1,7 +1,6 @@
 """What a role does over and over: chores in threads of their own, first among them its heartbeat."""
 
 import os
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -50,7 +49,7 @@ def heartbeat(store: Store, role: ServiceRole, is_ready: Callable[[], bool]) -> 
     def beat() -> None:
         with store.write() as session:
             if not leaving.is_set():
-                heartbeats.beat(session, process, role, socket.gethostname(), ready=is_ready())
+                heartbeats.beat(session, process, role, ready=is_ready())
 
     beat()
     every(heartbeats.BEAT_S, beat)

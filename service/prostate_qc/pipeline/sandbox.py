@@ -5,6 +5,7 @@ The worker sends one JSON line for each job and reads one `Reply`. Run as a modu
 
 import json
 import math
+import os
 import signal
 import socket
 import subprocess
@@ -24,6 +25,8 @@ from prostate_qc.settings import Settings
 from prostate_qc.store.database import Store
 
 START_DEADLINE_S = 300
+# glibc would hand each large array back to the system, and take a page fault for every page of the next.
+REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 class Reply(Value):
@@ -49,7 +52,7 @@ class Sandbox:
         self._replies = self._socket.makefile("rb")
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, self._role]
-            self._process = subprocess.Popen(command, stdin=theirs.fileno())
+            self._process = subprocess.Popen(command, stdin=theirs.fileno(), env=REUSE_MEMORY | os.environ)
         reply = self._ask(self._settings.model_dump(), START_DEADLINE_S)
         if reply.outcome != "done":
             self.stop()
@@ -103,7 +106,8 @@ def _attempt(name: str, work: Callable[..., object], *args: object) -> Reply:
         if isinstance(error, OperationalError) or getattr(error, "errno", None) in (ENOSPC, EDQUOT):
             return Reply(outcome="postponed", cause="the database or the disk is unavailable")
         log.exception("A job raised an error", extra={"job": name})
-        return Reply(outcome="failed", cause=f"it raised {type(error).__name__}")
+        text = f": {error}" if name == "start" else ""  # later, it might quote a patient's header
+        return Reply(outcome="failed", cause=f"it raised {type(error).__name__}{text}")
     return Reply(outcome="done")
 
 

@@ -6,6 +6,7 @@ Every name is a digest or a fixed word, so nothing that a sender wrote becomes p
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 from uuid import uuid4
@@ -99,9 +100,10 @@ class Files:
         return shutil.disk_usage(self.root).free / 2**20
 
     def pair(self, assessment: "Assessment") -> "Pair | None":
-        from prostate_qc.imaging.pair import Pair
-
-        return self._read(assessment, f"{assessment.id}.pair", Pair.from_bytes)
+        try:
+            return read_pair(self.folder(assessment.study.key), assessment.id, assessment.t2_fingerprint)
+        except FileNotFoundError:
+            return None
 
     def maps(self, assessment: "Assessment") -> "Maps | None":
         from prostate_qc.imaging.maps import Maps
@@ -116,6 +118,23 @@ class Files:
             return decode((self.folder(assessment.study.key) / name).read_bytes())
         except FileNotFoundError:
             return None
+
+
+def write_pair(folder: Path, assessment_id: str, pair: "Pair") -> None:
+    """Without the voxels of its T2, which are on disk already and would be the larger part."""
+    lean = replace(pair, t2=replace(pair.t2, voxels=pair.t2.voxels[:0]))
+    write_durably(folder / f"{assessment_id}.pair", lean.to_bytes())
+
+
+def read_pair(folder: Path, assessment_id: str, t2_fingerprint: str) -> "Pair":
+    from prostate_qc.imaging.pair import Pair
+
+    lean = Pair.from_bytes((folder / f"{assessment_id}.pair").read_bytes())
+    return replace(lean, t2=read_t2(folder, t2_fingerprint))
+
+
+def read_t2(folder: Path, fingerprint: str) -> "Volume":
+    return volume_from_bytes((folder / t2_name(fingerprint)).read_bytes())
 
 
 def volume_to_bytes(volume: "Volume") -> bytes:

@@ -1,8 +1,12 @@
 """Which roles are alive. Times are the database's, so the hosts' clocks need not agree."""
 
+import os
+import socket
 from datetime import datetime, timedelta
 from enum import StrEnum
+from pathlib import Path
 
+import psutil
 from sqlalchemy import delete, func, select, type_coerce
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Mapped, Session, mapped_column
@@ -29,13 +33,22 @@ class Heartbeat(Base):
     process: Mapped[str] = mapped_column(primary_key=True)
     role: Mapped[ServiceRole]
     host: Mapped[str]
+    pid: Mapped[int]
     ready: Mapped[bool]
     seen_at: Mapped[datetime]
 
 
-def beat(session: Session, process: str, role: ServiceRole, host: str, *, ready: bool) -> None:
+def this_host() -> str:
+    """The same for processes that can see each other. Two containers differ even if they share a name."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
+
+
+def beat(session: Session, process: str, role: ServiceRole, *, ready: bool) -> None:
     state = {"ready": ready, "seen_at": _clock(session)}
-    first = upsert(session, Heartbeat).values(process=process, role=role, host=host, **state)
+    first = upsert(session, Heartbeat).values(
+        process=process, role=role, host=this_host(), pid=os.getpid(), **state
+    )
     session.execute(first.on_conflict_do_update(index_elements=["process"], set_=state))
 
 
@@ -48,7 +61,17 @@ def forget_dead(session: Session) -> None:
 
 
 def alive(session: Session) -> list[Heartbeat]:
-    return list(session.scalars(select(Heartbeat).where(Heartbeat.seen_at > _clock(session) - DEAD_AFTER)))
+    """A death on this host is seen at once; one elsewhere when the heartbeat has faded."""
+    recent = session.scalars(select(Heartbeat).where(Heartbeat.seen_at > _clock(session) - DEAD_AFTER))
+    here = this_host()
+    return [process for process in recent if process.host != here or _is_running(process.pid)]
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def readiness(store: Store) -> dict[str, bool]:

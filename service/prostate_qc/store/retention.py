@@ -45,7 +45,8 @@ def _delete_pixels(store: Store, study_id: int) -> None:
             session.execute(update(Instance).filter_by(study_id=study_id).values(has_pixels=False))
         others = update(Assessment).filter_by(study_id=study_id, support=False)
         session.execute(others.values(has_pixels=False))
-        support = session.scalars(select(Assessment.id).filter_by(study_id=study_id, support=True)).all()
+        scans = session.scalars(select(Assessment).filter_by(study_id=study_id, support=True))
+        support = {name for scan in scans for name in (scan.id, scan.t2_fingerprint)}
         folder = store.files.folder(study.key)
         for path in list(folder.glob("*")):
             if path.name.partition(".")[0] not in support:

@@ -108,6 +108,7 @@ class Assessment(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), index=True)
     dwi_series_uid: Mapped[str]
+    t2_fingerprint: Mapped[str] = mapped_column(default="")
     state: Mapped[AttemptState]
     created_at: Mapped[datetime] = mapped_column(default=now)
     published_at: Mapped[datetime | None] = mapped_column(index=True)

@@ -1,7 +1,7 @@
 """Faults that no input is known to cause, injected into the service through PYTHONPATH.
 
-While the file that INJECTED_FAULT names says `crash` or `hang`, that befalls exams of `DOOMED_SLICES` slices.
-While it says `full_gpu`, every measurement that did not ask for the CPU runs out of memory.
+While the file that INJECTED_FAULT names says `crash ROLE` or `hang ROLE`, that befalls exams of
+`DOOMED_SLICES` slices. While it says `full_gpu`, every measurement off the CPU runs out of memory.
 INJECTED_OBJECT_LIMIT lowers the listener's limit in bytes, which spares a test sending a gigabyte.
 """
 
@@ -13,7 +13,30 @@ from pathlib import Path
 DOOMED_SLICES = 23
 
 
-def inject():
+def fault():
+    return Path(os.environ["INJECTED_FAULT"]).read_text()
+
+
+def strike(role, t2):
+    if len(t2.voxels) == DOOMED_SLICES and fault() == f"crash {role}":
+        ctypes.string_at(0)
+    if len(t2.voxels) == DOOMED_SLICES and fault() == f"hang {role}":
+        ctypes.PyDLL(None).sleep(3600)  # in native code, holding the interpreter's lock
+
+
+def inject_preprocess():
+    from prostate_qc.imaging import pair
+
+    prepare = pair.prepare_pair
+
+    def faulty(t2, dwi, **options):
+        strike("preprocess", t2)
+        return prepare(t2, dwi, **options)
+
+    pair.prepare_pair = faulty
+
+
+def inject_inference():
     import torch
 
     from prostate_qc.measure.models import Models
@@ -25,20 +48,16 @@ def inject():
         self.wants_gpu = device != "cpu"
 
     def faulty(self, pair, gland):
-        fault = Path(os.environ["INJECTED_FAULT"]).read_text()
-        if fault == "full_gpu" and self.wants_gpu:
+        if fault() == "full_gpu" and self.wants_gpu:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        if fault == "crash" and len(pair.t2.voxels) == DOOMED_SLICES:
-            ctypes.string_at(0)
-        if fault == "hang" and len(pair.t2.voxels) == DOOMED_SLICES:
-            ctypes.PyDLL(None).sleep(3600)  # in native code, holding the interpreter's lock
+        strike("inference", pair.t2)
         return measure(self, pair, gland)
 
     Models.__init__, Models.measure = remember_device, faulty
 
 
-if sys.orig_argv[-2:] == ["prostate_qc.pipeline.sandbox", "inference"]:
-    inject()
+if "prostate_qc.pipeline.sandbox" in sys.orig_argv:
+    {"preprocess": inject_preprocess, "inference": inject_inference}[sys.orig_argv[-1]]()
 if limit := os.environ.get("INJECTED_OBJECT_LIMIT"):
     from prostate_qc.dicom import limits
 
