@@ -10,6 +10,8 @@ from prostate_qc.cli import (
     backup,
     demo,
     evaluate,
+    evaluate_site,
+    few_shot,
     inspect,
     segment,
     send,
@@ -30,6 +32,9 @@ for command in (serve.serve, demo.demo, serve.migrate, serve.health, backup.back
     app.command()(command)
 for command in (assess.assess, inspect.inspect, segment.segment, send.send):
     app.command()(command)
+train.app.command()(few_shot.protonet)
+for command in (evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations):
+    evaluate.app.command()(command)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(adapt.app, name="adapt")

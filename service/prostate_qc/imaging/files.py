@@ -52,4 +52,6 @@ def _write(image: sitk.Image, path: Path) -> None:
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
     except RuntimeError as error:
-        raise ProstateQCError(f"Cannot write {path}: use a .nii.gz, .mha or .nrrd name in a folder.") from error
+        raise ProstateQCError(
+            f"Cannot write {path}: use a .nii.gz, .mha or .nrrd name in a folder."
+        ) from error

@@ -102,7 +102,9 @@ def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair
 
     slice_mm = t2.grid.spacing_mm[2]
     margin = np.array([DWI_MARGIN_MM, DWI_MARGIN_MM, slice_mm * np.ceil(DWI_MARGIN_MM / slice_mm)])
-    grid = _covering(t2.grid, t2.grid.extent_mm + 2 * margin, np.array([DWI_PIXEL_MM, DWI_PIXEL_MM, slice_mm]))
+    grid = _covering(
+        t2.grid, t2.grid.extent_mm + 2 * margin, np.array([DWI_PIXEL_MM, DWI_PIXEL_MM, slice_mm])
+    )
 
     def aligned(volume: Volume) -> Volume:
         volume = smoothed_for(_finite(upright(volume)[0]), grid.spacing_mm)

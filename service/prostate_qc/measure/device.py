@@ -1,8 +1,14 @@
 """Where the networks run, and at what precision."""
 
+from pathlib import Path
+from typing import TypeVar
+
 import torch
+from safetensors.torch import load_file
 
 from prostate_qc.errors import ProstateQCError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -12,6 +18,13 @@ def choose_device(name: str = "auto") -> torch.device:
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise ProstateQCError(f"The device '{name}' was asked for, but torch finds no CUDA GPU.")
     return torch.device(name)
+
+
+def placed(network: Network, device: torch.device, weights: Path | None) -> Network:
+    """On the device, with channels last, which is the fast layout for 3D convolutions."""
+    if weights:
+        network.load_state_dict(load_file(weights))
+    return network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def fast_precision(device: torch.device) -> torch.dtype:

@@ -1,13 +1,11 @@
 """The trained networks, loaded once, and all that they measure on a pair."""
 
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from scipy import ndimage
-from torch import nn
 
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.maps import Maps
@@ -16,7 +14,7 @@ from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure import contour_factor, registration_factor
 from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, DISPLACEMENT, PROTONET, SEGMENTER, bundle_version
-from prostate_qc.measure.device import choose_device
+from prostate_qc.measure.device import choose_device, placed
 from prostate_qc.measure.displacement import estimate
 from prostate_qc.measure.embedder import Embedder
 from prostate_qc.measure.local_warp import LocalWarp
@@ -28,15 +26,14 @@ from prostate_qc.measure.warp_network import WarpNetwork
 from prostate_qc.results import Measurements, PhaseDirection, SliceFactors
 
 T2_WEIGHTED_UP_TO_B = 500
-Network = TypeVar("Network", bound=nn.Module)
 
 
 class Models:
     def __init__(self, bundle: Path = DEFAULT_BUNDLE, device: str = "auto") -> None:
         self.version = bundle_version(bundle)
         self.device = choose_device(device)
-        self._segmenter = Segmenter(self._load(GlandNetwork(), bundle / SEGMENTER), self.device)
-        self._warp_network = self._load(WarpNetwork(), bundle / DISPLACEMENT)
+        self._segmenter = Segmenter(placed(GlandNetwork(), self.device, bundle / SEGMENTER), self.device)
+        self._warp_network = placed(WarpNetwork(), self.device, bundle / DISPLACEMENT)
         self._embedder = Embedder(bundle / PROTONET, self.device)
 
     def warm_up(self) -> None:
@@ -108,11 +105,6 @@ class Models:
     def grad_cam(self, pair: Pair, gland: Volume, prototypes: Array) -> Volume:
         """From 0 to 1: what draws the scan to the worse of two prototypes, (2, d)."""
         return self._embedder.grad_cam(pair, gland, prototypes)
-
-    def _load(self, network: Network, path: Path) -> Network:
-        network.load_state_dict(load_file(path))
-        network.to(self.device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        return network.eval()
 
 
 def _first_shift_mm(t2_gland: Volume, dwi_gland: Volume) -> Array:

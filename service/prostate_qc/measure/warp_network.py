@@ -67,7 +67,14 @@ class WarpNetwork(nn.Module):
             steps, wide_steps = _expected(offsets), _expected(_by_axis(2 * blur(near, WIDE)))
             plain = halved(inputs)
             centre = near[:, REACH, None] / 4
-            cues = [3 * offsets[0].softmax(1), 2 * steps, 2 * wide_steps, centre, plain, _contrast_cues(inputs)]
+            cues = [
+                3 * offsets[0].softmax(1),
+                2 * steps,
+                2 * wide_steps,
+                centre,
+                plain,
+                _contrast_cues(inputs),
+            ]
         joined = torch.cat([t2, dwi, torch.cat(cues, 1).movedim(1, -1).to(t2.dtype)], -1)
         out = self.head(self.body(self.mix(joined.permute(0, 4, 1, 2, 3)))).float()
 
@@ -83,7 +90,9 @@ def _scores(t2: Tensor, dwi: Tensor) -> Tensor:
     width = t2.shape[3]
     every = t2 @ F.pad(dwi, (0, 0, REACH, REACH)).transpose(-1, -2)
     band = F.pad(every.flatten(-2), (0, width)).unflatten(-1, (width, -1))[..., : 2 * REACH + 1]
-    across = [(t2 * dwi.roll(step, dimension)).sum(-1, keepdim=True) for dimension in (2, 1) for step in (1, -1)]
+    across = [
+        (t2 * dwi.roll(step, dimension)).sum(-1, keepdim=True) for dimension in (2, 1) for step in (1, -1)
+    ]
     return torch.cat([band, *across], -1) / 4
 
 

@@ -39,7 +39,9 @@ class Anatomy:
         width, height, depth = (int(n) for n in np.rint(image.grid.extent_mm / spacing))
         grid = Grid.around(image.grid.centre_mm, image.grid.axes, spacing, (depth, height, width))
         voxels = torch.from_numpy(smoothed_for(image, spacing).resampled(grid).voxels).clamp(min=0)
-        gland = torch.from_numpy(Volume((mask.voxels > 0.5).astype(np.float32), mask.affine).resampled(grid).voxels)
+        gland = torch.from_numpy(
+            Volume((mask.voxels > 0.5).astype(np.float32), mask.affine).resampled(grid).voxels
+        )
         gland = blur(gland, (0.6, 0.6, 0.3))
         scene = Scene(grid, gland, np.random.default_rng(0))
 

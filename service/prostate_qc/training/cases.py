@@ -59,4 +59,11 @@ def held_out(cases: Sequence[Case], fold: int | None) -> Collection[str]:
 def split(cases: Sequence[Case], fold: int | None) -> tuple[list[Case], list[Case]]:
     """The cases to train on, and those held out. With no fold, all are trained on."""
     unseen = held_out(cases, fold)
-    return [case for case in cases if case.patient not in unseen], [case for case in cases if case.patient in unseen]
+    return [case for case in cases if case.patient not in unseen], [
+        case for case in cases if case.patient in unseen
+    ]
+
+
+def evaluated(cases: Sequence[Case], fold: int | None) -> list[Case]:
+    """The cases that a fold holds out; with no fold, all."""
+    return list(cases) if fold is None else split(cases, fold)[1]

@@ -34,7 +34,9 @@ def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
     side, back, top = scene.radii_mm
     fine, medium, broad = scene.noise(uniform(4, 8)), scene.noise(uniform(10, 18)), scene.noise(40)
     near = blur(scene.gland, 2.5 / scene.grid.spacing_mm)
-    gland = (0.5 + uniform(3, 7) * (near + 0.5 * scene.gland - 0.75 + uniform(0, 0.16) * medium)).clamp(0, 1)
+    base = (scene.z / top).clamp(0, 1)  # where the gland blends into the bladder neck and the vesicles
+    spill = (uniform(0, 0.2) + uniform(0, 0.25) * base) * (medium + 0.4)
+    gland = (0.5 + uniform(3, 7) * (near + 0.5 * scene.gland - 0.75 + spill)).clamp(0, 1)
 
     # Seminal vesicles, the bulb of the penis, and the veins round the gland hold water too.
     vesicles = scene.blob((0, 0.7 * back, top + 6), np.array([28, 13, 14]) * uniform(0.7, 1.3, 3), 3)
@@ -42,15 +44,31 @@ def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
     shell = (1 - (scene.radius((0, 0, 0), scene.radii_mm) - 1.1).abs() * uniform(2, 5)).clamp(min=0)
     patches = scene.noise(uniform(6, 14)) + 1.6 * shell * uniform(0.2, 1.3) - uniform(1.5, 3)
     watery = gland + bladder + vesicles * uniform(0.3, 1) + bulb * uniform(0.2, 1) + (2 * patches).clamp(0, 1)
-    watery = watery.clamp(max=1)
+    # Tissue darker than fat is not suppressed, so the gland may have no edge against it.
+    lean = (4 * (uniform(0.6, 1.25) - t2)).clamp(0, 1) * scene.blob(
+        (0, 0, 6), scene.radii_mm + uniform(8, 25), 3
+    )
+    watery = (watery + lean * (scene.noise(25) + uniform(-0.8, 1.2) + base).clamp(0, 1)).clamp(max=1)
 
     soft = t2.clamp(min=1e-3) ** uniform(0.45, 1.25) * (1 + bladder * uniform(-0.3, 1.0))
     muscle, fat = uniform(0.12, 0.45), scene.log_uniform(0.05, 0.35)
-    curve = [uniform(0, 0.6) * muscle, muscle, muscle * uniform(0.8, 1.6), uniform(fat, 0.5), fat * 1.2, fat, fat]
+    curve = [
+        uniform(0, 0.6) * muscle,
+        muscle,
+        muscle * uniform(0.8, 1.6),
+        uniform(fat, 0.5),
+        fat * 1.2,
+        fat,
+        fat,
+    ]
     rest = _curve(t2, curve)
     rectum = scene.blob((rng.normal(0, 3), back + 14, 0), (uniform(12, 22), uniform(12, 18), 90), 3)
-    rest = rest * (1 + rectum * uniform(0, 2.2) * (1.3 - t2).clamp(0, 1)) * torch.exp(uniform(0, 0.3) * medium)
-    water = torch.lerp(rest, soft, watery) * torch.exp(uniform(0, 0.13) * fine + uniform(0, 0.12) * medium * gland)
+    rest = (
+        rest * (1 + rectum * uniform(0, 2.2) * (1.3 - t2).clamp(0, 1)) * torch.exp(uniform(0, 0.3) * medium)
+    )
+    water = torch.lerp(rest, soft, watery) * torch.exp(
+        uniform(0, 0.13) * fine + uniform(0, 0.12) * medium * gland
+    )
 
     unsuppressed = torch.zeros_like(t2)
     if scene.chance(0.2):

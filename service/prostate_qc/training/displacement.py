@@ -93,12 +93,16 @@ def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: 
     start_mm = start_mm + rng.normal(0, [1, 1, 0.8]) * (4.5 if rng.random() < 0.15 else 1.5)
     known = acquired_part(rng, dwi.grid.shape)
     signal = torch.stack([torch.from_numpy(dwi.voxels) * known, known]).to(device)
-    alignment = Alignment(_shortened(exam), _roughly(exam), signal, dwi.grid, direction, start_mm, conserving=not is_adc)
+    alignment = Alignment(
+        _shortened(exam), _roughly(exam), signal, dwi.grid, direction, start_mm, conserving=not is_adc
+    )
 
     truth_mm = None
     if source is exam and not is_noise:
         vectors = torch.from_numpy(field.voxels @ alignment.box.axes.astype(np.float32)).movedim(-1, 0)
-        truth_mm = sample(vectors, field.grid, alignment.box, offsets_mm(alignment.box), extend=True).to(device)
+        truth_mm = sample(vectors, field.grid, alignment.box, offsets_mm(alignment.box), extend=True).to(
+            device
+        )
     named = truth_mm is not None and not swapped and size_mm > 3
     return Lesson(alignment, truth_mm, true_cause(family) if named else None, int(rng.choice([2, 2, 3, 4])))
 
@@ -118,14 +122,24 @@ def _roughly(exam: Exam) -> Volume:
     scene = Scene(exam.grid, gland, exam.rng)
     near = blur(gland, 3.0 / exam.grid.spacing_mm)
     error = exam.rng.uniform(0.05, 0.16) * scene.noise(exam.rng.uniform(15, 30)) + exam.rng.normal(0, 0.05)
-    level = near - (0.45 + error).clamp(0.1, 0.8)
-    return Volume((0.5 + exam.rng.uniform(2.5, 6) * level).clamp(0, 1).mul(near > 0.02).numpy(), exam.grid.affine)
+    error = error * (1 + (scene.z / scene.radii_mm[2]).square().clamp(max=1))  # worst at base and apex
+    level = near - (0.45 + error).clamp(0.07, 0.9)
+    return Volume(
+        (0.5 + exam.rng.uniform(2.5, 6) * level).clamp(0, 1).mul(near > 0.02).numpy(), exam.grid.affine
+    )
 
 
 def _losses(lesson: Lesson, reading: Reading, known: Tensor) -> dict[str, Tensor]:
     alignment, zero = lesson.alignment, reading.mismatch.new_zeros(())
     mismatch = F.softplus(reading.mismatch[0] * (-1 if lesson.truth_mm is None else 1))
-    parts = {"along": zero, "across": zero, "offsets": zero, "error": zero, "cause": zero, "mismatch": 0.25 * mismatch}
+    parts = {
+        "along": zero,
+        "across": zero,
+        "offsets": zero,
+        "error": zero,
+        "cause": zero,
+        "mismatch": 0.25 * mismatch,
+    }
     if lesson.cause is not None:
         parts["cause"] = -0.12 * reading.causes[0].log_softmax(0)[CAUSES.index(lesson.cause)]
     if lesson.truth_mm is not None:
@@ -135,7 +149,9 @@ def _losses(lesson: Lesson, reading: Reading, known: Tensor) -> dict[str, Tensor
         near = (2.5 * blur(alignment.gland, (1.5, 1.5, 0.5))).clamp(max=1) + alignment.gland + 0.02
         near = near * (0.2 + 0.8 * known)
         # The verdict hangs on the most displaced tissue, which is rare and so would be guessed too low.
-        stressed = near * (1 + (lesson.truth_mm[0] - alignment.mean(lesson.truth_mm[0])).abs().clamp(max=12) / 4)
+        stressed = near * (
+            1 + (lesson.truth_mm[0] - alignment.mean(lesson.truth_mm[0])).abs().clamp(max=12) / 4
+        )
         error_mm = reading.error_mm[0]
         parts["along"] = (miss[0] * stressed).sum() / stressed.sum()
         parts["across"] = 0.2 * (miss[1:] * near).sum() / near.sum() + 0.3 * alignment.mean(rigid_miss).sum()

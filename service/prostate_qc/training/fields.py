@@ -105,7 +105,9 @@ def _gas(scene: Scene) -> Field:
     nearest, centres = torch.tensor(torch.inf), []
     for _ in range(rng.integers(1, 4)):
         radii = rng.uniform(6, 17) * rng.uniform([0.8, 0.7, 0.7], [1.4, 1.1, 2.0])
-        centres.append(np.array([rng.normal(0, 6), back + radii[1] + rng.uniform(-7, 3), rng.uniform(-top, top)]))
+        centres.append(
+            np.array([rng.normal(0, 6), back + radii[1] + rng.uniform(-7, 3), rng.uniform(-top, top)])
+        )
         nearest = torch.minimum(nearest, scene.radius(centres[-1], radii))
     wall = (6 * blur(scene.gland, rng.uniform(1.5, 3) / scene.grid.spacing_mm)).clamp(max=1)
     pocket = (0.5 + 5 * (1 - nearest + 0.15 * scene.noise(14))).clamp(0, 1) * (1 - wall)
@@ -123,7 +125,9 @@ def _implant(scene: Scene) -> Field:
     rng = scene.rng
     offset, signal = torch.zeros(scene.grid.shape), torch.ones(scene.grid.shape)
     for side in (-1, 1) if scene.chance(0.3) else (rng.choice([-1, 1]),):
-        centre = np.array([side * (scene.radii_mm[0] + rng.uniform(30, 75)), rng.normal(-5, 12), rng.normal(8, 15)])
+        centre = np.array(
+            [side * (scene.radii_mm[0] + rng.uniform(30, 75)), rng.normal(-5, 12), rng.normal(8, 15)]
+        )
         offset += rng.uniform(0.6, 1) * _dipole(scene, centre, _b0(scene), 15)
         reach_mm = (np.linalg.norm(centre) - scene.radii_mm[0]) * rng.uniform(0.5, 1.0)
         signal *= torch.sigmoid(6 * (scene.radius(centre, (reach_mm,) * 3) - 1))

@@ -12,8 +12,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from prostate_qc.errors import ProstateQCError
+
 WARM_UP_STEPS = 40
 SAVE_EVERY = 100
+MOST_SKIPPED = 10  # steps in a row
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ def fit(
     done = optimiser.restore(checkpoint) if checkpoint.exists() else 0
     console = Console(stderr=True)
     recent: list[list[float]] = []
+    skipped = 0
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
         for step in progress.track(
             range(done, schedule.steps), schedule.steps, done, description=checkpoint.stem
@@ -52,7 +56,9 @@ def fit(
             before_step(step)
             parts = losses(np.random.default_rng([schedule.seed, step]))
             torch.stack(list(parts.values())).sum().backward()
-            optimiser.step(schedule.rate_at(step))
+            skipped = 0 if optimiser.step(schedule.rate_at(step)) else skipped + 1
+            if skipped > MOST_SKIPPED:
+                raise ProstateQCError(f"Training diverged at step {step}: the gradients are not finite.")
             recent.append([part.item() for part in parts.values()])
             if (step + 1) % SAVE_EVERY == 0 or step + 1 == schedule.steps:
                 optimiser.save(checkpoint, step + 1)
@@ -88,8 +94,9 @@ class _Optimiser:
         )
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
-        if nn.utils.clip_grad_norm_(self.network.parameters(), 2.0).isfinite():
+    def step(self, rate: float) -> bool:
+        """False if the gradients were not finite, and so were dropped."""
+        if finite := bool(nn.utils.clip_grad_norm_(self.network.parameters(), 2.0).isfinite()):
             for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
                 matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)
             for part in self.parts:
@@ -98,6 +105,7 @@ class _Optimiser:
             for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
                 kernel.copy_(matrix.view(kernel.shape))
         self.network.zero_grad()
+        return finite
 
     def save(self, path: Path, step: int) -> None:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}

@@ -63,7 +63,9 @@ class Protocol:
         counts = np.rint(grid.extent_mm / wanted)
         width, height, depth = (int(count) for count in counts)
         if depth != grid.shape[0]:
-            signal = F.interpolate(signal.flatten(1).T[None], depth, mode="linear")[0].T.view(-1, *grid.shape[1:])
+            signal = F.interpolate(signal.flatten(1).T[None], depth, mode="linear")[0].T.view(
+                -1, *grid.shape[1:]
+            )
         if (height, width) != grid.shape[1:]:
             signal = F.interpolate(signal[:, None], (height, width), mode="bilinear")[:, 0]
         real, imaginary = scene.white_noise(2, depth, height, width) * (self.noise / averages**0.5)

@@ -54,7 +54,7 @@ def example(anatomy: Anatomy, rng: np.random.Generator) -> Tensor:
     exam = Exam(anatomy, rng, warp, grid=grid, motion=0)
     kind = rng.random()
     if anatomy.is_t2 and kind < 0.07:
-        image, gland = _without_gland(exam), torch.zeros(SHAPE)
+        image, gland = without_gland(exam), torch.zeros(SHAPE)
     elif anatomy.is_t2 and kind < 0.5:
         image, gland = exam.t2, torch.from_numpy(exam.gland.voxels)
     else:
@@ -80,14 +80,17 @@ def acquired_part(rng: np.random.Generator, shape: tuple[int, int, int]) -> Tens
     return known
 
 
-def _without_gland(exam: Exam) -> Volume:
+def without_gland(exam: Exam) -> Volume:
     """No pelvis at all, or one whose bladder has sunk into the place of the gland, as after prostatectomy."""
     rng, points = exam.rng, exam.points_mm.clone()
     side, back, top = (float(radius) for radius in exam.radii_mm)
-    scene = Scene(exam.grid, torch.ones(SHAPE), rng)
+    scene = Scene(exam.grid, torch.ones(exam.grid.shape), rng)
     if scene.chance(0.2):
         pattern = sum(rng.random() * scene.noise(length) for length in (4, 10, 25, 60))
-        return Volume((torch.exp(0.5 * pattern) + rng.random() * scene.white_noise(*SHAPE).abs()).numpy(), exam.grid.affine)
+        return Volume(
+            (torch.exp(0.5 * pattern) + rng.random() * scene.white_noise(*exam.grid.shape).abs()).numpy(),
+            exam.grid.affine,
+        )
     outward = torch.hypot(points[..., 0] / side, points[..., 1] / back)
     sunk = (1 - (outward - 1.1) / rng.uniform(0.4, 1.2)).clamp(0, 1)
     if scene.chance(0.7):

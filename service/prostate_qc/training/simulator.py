@@ -63,7 +63,9 @@ class Exam:
         self.grid = grid or network_grid(np.zeros(3), np.eye(3), 2 * (self.radii_mm + SNUG_MARGIN_MM))
         self.points_mm = offsets_mm(self.grid) + _tensor(self.grid.centre_mm)
         stretch[0] *= rng.choice([-1, 1])
-        self._pose = _tensor(Rotation.from_rotvec(rng.normal(0, [0.1, 0.04, 0.08])).as_matrix() * stretch[:, None])
+        self._pose = _tensor(
+            Rotation.from_rotvec(rng.normal(0, [0.1, 0.04, 0.08])).as_matrix() * stretch[:, None]
+        )
 
         self._start_dwi(warp)
 
@@ -163,7 +165,9 @@ class Exam:
         """The true field u: tissue at T2 point x appears in the DWI at x + u(x)."""
         moved = self.points_mm @ _tensor(self.turn).T + _tensor(self.move_mm)
         at_mm = moved - _tensor(self.grid.centre_mm)
-        moved[..., self.phase_axis] += sample(self.field.shift_mm[None], self.grid, self.grid, at_mm, extend=True)[0]
+        moved[..., self.phase_axis] += sample(
+            self.field.shift_mm[None], self.grid, self.grid, at_mm, extend=True
+        )[0]
         return Volume((moved - self.points_mm).numpy(), self.grid.affine)
 
     def pair(self, b_values: tuple[float, ...] = (50, 1400), *, name_axis: bool = True) -> Pair:

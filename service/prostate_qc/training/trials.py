@@ -14,7 +14,7 @@ from prostate_qc.measure.models import Models
 from prostate_qc.measure.sampling import offsets_mm, sample
 from prostate_qc.results import Measurements, Value
 from prostate_qc.training.anatomy import Anatomy
-from prostate_qc.training.fields import Family, Field
+from prostate_qc.training.fields import LEFT_OUT, TRAINED, Family, Field
 from prostate_qc.training.real_exams import RealExam
 from prostate_qc.training.simulator import Exam, Warp
 from prostate_qc.training.warp import displace
@@ -38,6 +38,7 @@ class Trial(Value):
     size_mm: float
     phase_index: int
     axis_named: bool = True
+    guard: str | None = None
     measured: Measurements | None = None
     read_mm: float | None = None
     error_mm: float | None = None
@@ -53,6 +54,12 @@ def draw_warps(count: int, families: Sequence[Family], rng: np.random.Generator)
         for index, band in enumerate(bands)
     ]
     return [warps[index] for index in rng.permutation(count)]
+
+
+def real_warps(count: int) -> list[Warp]:
+    """Every family in turn, at sizes that fill 2 to 10 mm evenly."""
+    families = TRAINED + LEFT_OUT
+    return [Warp(families[index % len(families)], 2 + 8 * (index + 0.5) / count) for index in range(count)]
 
 
 def simulated_trials(
