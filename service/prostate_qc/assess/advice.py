@@ -65,7 +65,8 @@ def advise(
     """The best step first. `earlier` holds the assessed attempts of the same purpose, oldest first."""
     if attempt.recommendation in (None, Recommendation.ACCEPT):
         return []
-    resend = [RESEND] if any(reason.code in _TRANSFER_FAULTS for reason in attempt.reasons) else []
+    codes = {reason.code for reason in attempt.reasons}
+    resend = [RESEND] if codes & _TRANSFER_FAULTS else []
     if resend and attempt.recommendation != Recommendation.RESCAN:
         return resend
     if any(other.recommendation == Recommendation.ACCEPT for other in earlier):
@@ -75,8 +76,9 @@ def advise(
     if attempt.cause == Cause.COVERAGE:
         return [*resend, COVER_T2 if attempt.reasons[0].code == "t2_cuts_gland" else COVER]
     if attempt.recommendation == Recommendation.CANNOT_ASSESS:
-        return [NO_GLAND if any(reason.code == "no_gland" for reason in attempt.reasons) else LOOK]
-    if attempt.cause == Cause.MOTION:
+        return [NO_GLAND if "no_gland" in codes else LOOK]
+    shifted = attempt.recommendation == Recommendation.REVIEW and "bulk_shift" in codes
+    if attempt.cause == Cause.MOTION or (shifted and attempt.cause == Cause.UNCLEAR):
         return [MOTION]
     steps = _remedies(attempt, earlier, remedies)
     return (

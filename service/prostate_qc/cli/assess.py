@@ -1,5 +1,7 @@
 """`prostate-qc assess`."""
 
+import atexit
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -42,6 +44,10 @@ def assess(
     config: Config = None,
 ) -> None:
     """Assess exams without a server."""
+    # Collecting garbage while torch is imported, and again on the way out, is a fifth of a cold run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
     from prostate_qc.settings import load_settings
 
     settings = load_settings(config)

@@ -106,6 +106,7 @@ def test_the_advice_names_the_phase_direction_to_leave():
         ([found("rescan", cause="unclear")], ["reshim", "swap_phase"]),
         ([found("rescan", cause="implant")], ["refer_to_radiologist"]),
         ([found("review", cause="motion")], ["check_motion"]),
+        ([found("review", cause="unclear", reason="bulk_shift")], ["check_motion"]),
         ([found("rescan", cause="coverage")], ["extend_coverage"]),
         ([found("review", cause="coverage", reason="t2_cuts_gland")], ["extend_t2"]),
         ([found("review", cause="coverage", reason="missing_slice")], ["resend"]),
