@@ -51,8 +51,9 @@ class Task(Value):
         return words[word]
 
 
+DISTORTION_TASK = Task(name=DISTORTION, better=DISTORTION_CLASSES[0], worse=DISTORTION_CLASSES[1])
 BUILT_IN = [
-    Task(name=DISTORTION, better=DISTORTION_CLASSES[0], worse=DISTORTION_CLASSES[1]),
+    DISTORTION_TASK,
     *(
         Task(
             name=PI_QUAL,

@@ -29,7 +29,8 @@ class Architecture(Value):
 
     `inputs` is `dual` for the two branches, `dwi` for that branch alone, and `stacked` for a plain ResNet
     that takes both images as channels. `local_contrast` gives each image a second channel that keeps what
-    masking erases: on T2, most of the gland is darker than the mean.
+    masking erases: on T2, most of the gland is darker than the mean. `outline` also shows the T2 branch
+    where the gland is, which spares a short training from learning to find it.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -46,6 +47,7 @@ class Architecture(Value):
     film: bool = True
     masked_norm: bool = True
     local_contrast: bool = False
+    outline: bool = False
 
     def crop(self, centre_mm: Array, axes: Array) -> Grid:
         return Grid.around(centre_mm, axes, np.array(self.spacing_mm), self.shape)
@@ -103,20 +105,22 @@ class ProtoNet(nn.Module):
         self.design = design
         dual, widths = design.inputs == "dual", [design.channels(stage) for stage in range(STAGES)]
         views = 1 + design.local_contrast
-        self.dwi = ResNet18(2 * views if design.inputs == "stacked" else views, design)
-        self.t2 = ResNet18(views, design) if dual else None
+        self.dwi = ResNet18(2 * views + design.outline if design.inputs == "stacked" else views, design)
+        self.t2 = ResNet18(views + design.outline, design) if dual else None
         self.film = nn.ModuleList(FiLM(len(design.b_values), width) for width in widths if design.film)
         self.fusion = nn.ModuleList(Fusion(width) for width in widths if dual)
         self.project = nn.Linear(widths[-1], design.embedding_size)
 
     def forward(self, images: Tensor, b_index: Tensor) -> Encoding:
-        """`images` is (n, 2, z, y, x): T2 and high-b DWI on the crop, at any intensity scale."""
+        """`images` is (n, 3, z, y, x): T2 and high-b DWI at any intensity scale, and the gland's outline."""
+        images, outline = images.split(2, 1)
         with torch.autocast(images.device.type, enabled=False):
             views = [instance_norm(images, masked=self.design.masked_norm)]
             if self.design.local_contrast:
                 contrast = [normalised(image, (image > 0).float()) for image in images.flatten(0, 1)]
                 views.append(2 * torch.stack(contrast).view(images.shape))
         t2, dwi = torch.stack(views, 2).unbind(1)
+        t2 = torch.cat([t2, outline], 1) if self.design.outline else t2
         dwi = self.dwi.stem(
             _channels_last(torch.cat([t2, dwi], 1) if self.design.inputs == "stacked" else dwi)
         )

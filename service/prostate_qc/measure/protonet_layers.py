@@ -113,4 +113,4 @@ class Fusion(nn.Module):
     def forward(self, t2: Tensor, dwi: Tensor) -> Tensor:
         t2, dwi = self.t2_attention(t2), self.dwi_attention(dwi)
         compared = F.relu_(self.compare(torch.cat([t2, dwi], 1)))
-        return compared + torch.lerp(t2, dwi, self.share(compared).sigmoid())
+        return compared + torch.lerp(t2, dwi, self.share(compared).sigmoid().to(t2.dtype))

@@ -60,7 +60,7 @@ def build(
     by: str,
 ) -> Adaptation:
     """An inactive adaptation from the labels of one scanner or of all, or from those of `assessment_ids`."""
-    chosen = _task(session, task, pi_qual_version)
+    chosen = _task(session, task, scanner, pi_qual_version)
     query = labels.newest(chosen.name, scanner).where(Label.label.in_(chosen.classes))
     if assessment_ids:
         query = query.where(Label.assessment_id.in_(assessment_ids))
@@ -86,11 +86,13 @@ def build(
     return row
 
 
-def _task(session: Session, name: str, pi_qual_version: str | None) -> Task:
+def _task(session: Session, name: str, scanner: str | None, pi_qual_version: str | None) -> Task:
     """The PI-QUAL version may go unsaid where labels exist in only one."""
     versions = named(labels.tasks(session), name)
     if not pi_qual_version:
-        in_use = [task for task in versions if any(labels.counts(session, task).values())] or versions[:1]
+        in_use = [
+            task for task in versions if any(labels.counts(session, task, scanner).values())
+        ] or versions[:1]
         if len(in_use) == 1:
             return in_use[0]
     return choose(versions, name, pi_qual_version)

@@ -124,8 +124,10 @@ def of_study(session: Session, study_id: int) -> dict[tuple[str, str], str]:
 
 def counts(session: Session, task: Task, scanner: str | None = None) -> dict[str, int]:
     """How many scans have each of the task's two labels."""
-    rows = newest(task.name, scanner).with_only_columns(Label.label, func.count()).order_by(None)
-    found = dict(session.execute(rows.group_by(Label.label)).tuples().all())
+    rows = (
+        newest(task.name, scanner).with_only_columns(Label.label, func.count().label("scans")).order_by(None)
+    )
+    found = {row.label: row.scans for row in session.execute(rows.group_by(Label.label))}
     return {name: found.get(name, 0) for name in task.classes}
 
 

@@ -17,7 +17,7 @@ from prostate_qc.measure.protonet_version import WEIGHTS, embedder_version
 from prostate_qc.training.cases import Case
 from prostate_qc.training.episodes import draw_episode
 from prostate_qc.training.loop import Schedule, fit
-from prostate_qc.training.protonet_cases import FAULTS, LIMITS, Samples, training_cases
+from prostate_qc.training.protonet_cases import FAULTS, FIELD_STRIDE, LIMITS, Samples, training_cases
 from prostate_qc.training.protonet_recipe import Recipe, run_file
 
 FIELD_STAGES = 3
@@ -98,7 +98,7 @@ class Learner(nn.Module):
         """The batch, mirrored and with its contrast varied, and every loss but the one on its labels."""
         recipe, parts = self.recipe, {}
         mirrors = [axis for axis in (2, 4) if rng.random() < 0.5]
-        gamma = torch.tensor(rng.uniform(0.8, 1.25, (len(batch.b), 2, 1, 1, 1)), dtype=torch.float32)
+        gamma = torch.tensor(rng.uniform(0.8, 1.25, (len(batch.b), 3, 1, 1, 1)), dtype=torch.float32)
         images = batch.images.to(self.device).flip(mirrors).float() ** gamma.to(self.device)
         b_index = _b_indices(self.network, batch).to(self.device)
         with autocast(self.device):
@@ -118,7 +118,8 @@ class Learner(nn.Module):
     def _field_loss(self, encoding: Encoding, fields: Tensor) -> Tensor:
         errors = []
         for stage, head in enumerate(self.field_heads):
-            truth_mm, weight = fields[..., :: 2**stage, :: 2**stage, :: 2**stage].split(3, 1)
+            z, y, x = np.floor_divide(self.network.design.stride(stage), FIELD_STRIDE)
+            truth_mm, weight = fields[..., ::z, ::y, ::x].split(3, 1)
             error_mm = F.smooth_l1_loss(3 * head(encoding.fused[stage].float()), truth_mm, reduction="none")
             errors.append((error_mm * weight).mean() / weight.mean().clamp(min=1e-6))
         return torch.stack(errors).mean()
@@ -146,9 +147,7 @@ def embed_all(network: ProtoNet, samples: Samples) -> Array:
 def training_samples(cases: Sequence[Case], recipe: Recipe, work: Path) -> Samples:
     t2s, design = [case for case in cases if case.contrast == "t2"], recipe.architecture
     share, fields = recipe.fault_share, bool(recipe.field_weight)
-    path = run_file(
-        work, "cases", t2s, design.spacing_mm, design.shape, design.stride(0), recipe.cases, share, fields
-    )
+    path = run_file(work, "cases", t2s, design.spacing_mm, design.shape, recipe.cases, share, fields)
     return Samples.cached(path, recipe.cases, training_cases(t2s, design, fault_share=share, fields=fields))
 
 

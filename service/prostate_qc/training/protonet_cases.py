@@ -20,18 +20,20 @@ from scipy import ndimage
 from torch import Tensor
 
 from prostate_qc.imaging.volume import Grid, Volume
-from prostate_qc.measure.embedder import crop_around, cropped
+from prostate_qc.measure.embedder import crop_around, cropped, soft_outline
 from prostate_qc.measure.protonet import Architecture
-from prostate_qc.measure.sampling import blur, offsets_mm, sample
+from prostate_qc.measure.sampling import offsets_mm, sample
 from prostate_qc.results import Limits
 from prostate_qc.training.cases import Case
 from prostate_qc.training.fields import TRAINED
+from prostate_qc.training.scene import Scene
 from prostate_qc.training.simulator import Exam, Warp
 
 FAULTS = ("noise", "blur", "motion")
 LIMITS = Limits()
 LARGEST_WARP_MM = 10.0
 WARPS_PER_POSE = 4
+FIELD_STRIDE = (1, 2, 2)
 GLAND_ADC = 1.3e-3
 B_SHARES = {50: 0.1, 800: 0.15, 1400: 0.55, 2000: 0.2}
 TRAINING_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.5, 1.5, 3.0]), (20, 72, 72))
@@ -41,7 +43,7 @@ TRAINING_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.5, 1.5, 3.0]), (
 class Samples:
     """Cases along the first axis. `fault` is 0 for none, else one more than its place in `FAULTS`.
 
-    `fields` is empty, or holds at the first stage's resolution the displacement along x and y and the local
+    `fields` is empty, or holds for every `FIELD_STRIDE`-th voxel the displacement along x and y and the local
     warp, in mm, and a weight that is 1 in and near the gland.
     """
 
@@ -137,15 +139,22 @@ def training_cases(
             fault = int(rng.integers(1, len(FAULTS) + 1)) if rng.random() < fault_share else 0
             t2, dwi = acquire(exam, [b], fault)
             crop = design.crop(centred.centre_mm + rng.normal(0, 1.2, 3), centred.axes)
-            truth = _fields(exam, crop, design) if fields else None
-            yield Samples.one(
-                cropped(t2, dwi[b], crop), b, exam.warp.size_mm, patients.index(anatomy.patient), fault, truth
-            )
+            truth = _fields(exam, crop) if fields else None
+            images = cropped(t2, dwi[b], posed.gland, crop)
+            images[2] = _misdrawn(images[2], crop, rng)
+            yield Samples.one(images, b, exam.warp.size_mm, patients.index(anatomy.patient), fault, truth)
 
 
-def _fields(exam: Exam, crop: Grid, design: Architecture) -> Tensor:
-    near = 3 * blur(torch.from_numpy(exam.gland.voxels), 3 / exam.grid.spacing_mm)
+def _misdrawn(outline: Tensor, crop: Grid, rng: np.random.Generator) -> Tensor:
+    """The outline off by a millimetre or two, as a segmenter would draw it."""
+    scene = Scene(crop, outline, rng)
+    error_mm = torch.stack([scene.noise(25) for _ in range(3)], -1) * rng.uniform(0.5, 1.5)
+    return sample(outline[None], crop, crop, offsets_mm(crop) + error_mm, extend=True)[0]
+
+
+def _fields(exam: Exam, crop: Grid) -> Tensor:
+    near = torch.from_numpy(soft_outline(exam.gland).voxels)
     moved = torch.from_numpy(exam.displacement.voxels)
-    maps = [moved[..., 0], moved[..., 1], (exam.field.shift_mm - exam.warp.bulk_mm).abs(), near.clamp(max=1)]
-    z, y, x = design.stride(0)
+    maps = [moved[..., 0], moved[..., 1], (exam.field.shift_mm - exam.warp.bulk_mm).abs(), near]
+    z, y, x = FIELD_STRIDE
     return sample(torch.stack(maps), exam.grid, crop, offsets_mm(crop)[::z, ::y, ::x], extend=True)

@@ -5,7 +5,15 @@ import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.measure.protonet import Architecture
@@ -36,6 +44,12 @@ class Recipe(Value):
     field_weight: NonNegativeFloat = 0.0
     similarity_weight: NonNegativeFloat = 0.0
     seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _fields_fit(self) -> Self:
+        if self.field_weight and any(step % 2 for step in self.architecture.stride(0)[1:]):
+            raise ValueError("field_weight needs a stem with an even stride in plane")
+        return self
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,0 +1,141 @@
+"""`prostate-qc evaluate autoiq` and `fields`: a site's own graded scans and reference fields."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prostate_qc.cli.reading import progress
+from prostate_qc.cli.serve import Config
+from prostate_qc.errors import ProstateQCError
+
+if TYPE_CHECKING:
+    from prostate_qc.assess.table import Row
+    from prostate_qc.cli.examiner import Examination, Examiner
+    from prostate_qc.imaging.diffusion import Diffusion
+    from prostate_qc.imaging.volume import Volume
+
+FACTORS = ("segmentation_factor", "registration_factor_mm")
+
+
+def autoiq(
+    cases: Annotated[
+        Path, typer.Argument(help="A CSV with patient, label, and either t2 and dwi or both factors.")
+    ],
+    out: Annotated[Path, typer.Option(help="A folder for the two plots.")] = Path("runs/autoiq"),
+    config: Config = None,
+) -> None:
+    """AutoIQ's protocol on graded scans: rank test, cross-validation, held-out set and plots."""
+    import numpy as np
+
+    from prostate_qc.assess.table import read_table
+    from prostate_qc.training.autoiq_report import autoiq_report
+
+    rows, examiner = read_table(cases, ["patient", "label"]), _examiner(config)
+    severe, patients = (
+        np.array([_is_severe(row) for row in rows]),
+        np.array([row.text("patient") for row in rows]),
+    )
+    given = [_given_factors(row) for row in rows]
+    factors = np.array(
+        [
+            known or _measured_factors(examiner, row)
+            for row, known in progress(list(zip(rows, given, strict=True)), "Measuring")
+        ],
+        float,
+    )
+    measured = np.isfinite(factors).all(1)
+    typer.echo(autoiq_report(factors[measured], severe[measured], patients[measured].tolist(), out))
+    if not measured.all():
+        typer.echo(
+            f"\nLeft out as unmeasurable: {(~measured).sum()} scans, {severe[~measured].sum()} of them severe."
+        )
+    typer.echo(f"The plots are in {out}.", err=True)
+
+
+def fields(
+    cases: Annotated[Path, typer.Argument(help="A CSV with patient, t2, dwi and field.")],
+    config: Config = None,
+) -> None:
+    """The error in mm against reference fields, from B0 maps or reversed-polarity scans."""
+    from typing import get_args
+
+    from prostate_qc.assess.table import read_table
+    from prostate_qc.results import PhaseAxis, PhaseDirection
+    from prostate_qc.training.reference_fields import FieldComparison, read_reference, reference_report
+
+    rows, examiner = read_table(cases, ["patient", "t2", "dwi", "field"]), _examiner(config)
+    patients, found = {row.line: row.text("patient") for row in rows}, {}
+    for row in progress(rows, "Measuring"):
+        t2, dwi, low = _images(row)
+        named = low.grid.axes[:, list(PhaseAxis).index(dwi.phase_axis)] if dwi.phase_axis else None
+        reference, result = read_reference(row, named), examiner.volumes(t2, dwi)
+        if result.maps and result.pair and result.finding.phase_direction:
+            direction = result.pair.dwi_axes[
+                :, get_args(PhaseDirection).index(result.finding.phase_direction)
+            ]
+            found[row.line] = FieldComparison.of(row, reference, result.maps, direction)
+        else:
+            _report_unmeasured(row, result)
+    if not found:
+        raise ProstateQCError(f"No scan in {cases} could be measured.")
+    typer.echo(reference_report(list(found), [patients[line] for line in found], list(found.values())))
+    if len(found) < len(rows):
+        typer.echo(f"\nLeft out as unmeasurable: {len(rows) - len(found)} scans.")
+
+
+def _examiner(config: Path | None) -> "Examiner":
+    from prostate_qc.cli.examiner import Examiner
+    from prostate_qc.settings import load_settings
+
+    return Examiner(load_settings(config))
+
+
+def _is_severe(row: "Row") -> bool:
+    from prostate_qc.assess.tasks import DISTORTION_TASK
+
+    answer = row.text("label")
+    try:
+        return DISTORTION_TASK.class_of(answer) == DISTORTION_TASK.worse
+    except ProstateQCError as error:
+        raise row.error(str(error)) from error
+
+
+def _given_factors(row: "Row") -> list[float] | None:
+    """None where they are to be measured. The files are looked for now, before the long work starts."""
+    if any(map(row.optional, FACTORS)):
+        return [row.number(name) for name in FACTORS]
+    if not row.optional("t2"):
+        raise row.error(f"give either t2 and dwi, or {' and '.join(FACTORS)}.")
+    row.path("t2")
+    row.path("dwi")
+    return None
+
+
+def _measured_factors(examiner: "Examiner", row: "Row") -> list[float | None]:
+    result = examiner.volumes(*_images(row)[:2])
+    factors = [getattr(result.finding, name) for name in FACTORS]
+    if None in factors:
+        _report_unmeasured(row, result)
+    return factors
+
+
+def _images(row: "Row") -> tuple["Volume", "Diffusion", "Volume"]:
+    """The T2, the DWI, and the one volume of that DWI."""
+    from prostate_qc.imaging.diffusion import Diffusion
+    from prostate_qc.imaging.files import read_volume
+    from prostate_qc.results import PhaseAxis
+
+    name = (row.optional("phase_axis") or "").lower()
+    if name and name not in list(PhaseAxis):
+        raise row.error(f"'phase_axis' is '{name}', but must be row, col or empty.")
+    low = read_volume(row.path("dwi"))
+    return (
+        read_volume(row.path("t2")),
+        Diffusion(unlabelled=low, phase_axis=PhaseAxis(name) if name else None),
+        low,
+    )
+
+
+def _report_unmeasured(row: "Row", result: "Examination") -> None:
+    typer.echo(row.error(f"left out. {result.finding.reasons[0].text}"), err=True)
