@@ -72,7 +72,7 @@ def warped(tmp_path_factory):
 def test_the_autoiq_protocol_on_factors_and_images(warped, tmp_path):
     rng = np.random.default_rng(0)
     rows = [
-        f"P{index // 2},{'Severe' if severe else 0},{rng.normal(0.5, 0.1)},{rng.normal(2 + 3 * severe, 0.5)},,"
+        f"P{index // 2},{int(severe)},{rng.normal(0.5, 0.1)},{rng.normal(2 + 3 * severe, 0.5)},,"
         for index in range(120)
         for severe in [index % 3 == 0]
     ]

@@ -101,7 +101,7 @@ def worse_probability(embeddings: Array, vectors: Array) -> Array:
 
 
 def leave_one_out(support: Array, worse: NDArray[np.bool_], queries: Array, own: NDArray[np.bool_]) -> Array:
-    """Each query's probability under prototypes made without the support scans that its row of `own` marks."""
+    """Each query's probability under prototypes made without the scans that its row of `own` marks."""
     better_mean, worse_mean = (unit((~own & (worse == label)) @ unit(support)) for label in (False, True))
     return worse_probability(queries, np.stack([better_mean, worse_mean]))
 

@@ -216,11 +216,10 @@ def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json
     from prostate_qc.store import adaptation
 
     found = adaptation.document(session, models, row)
+    scope = found.scanner or "whole site"
     if as_json:
         return typer.echo(found.model_dump_json())
-    typer.echo(
-        f"{found.id}: {found.task} {found.kind} {found.version}, {found.scanner or 'whole site'}, {found.state}"
-    )
+    typer.echo(f"{found.id}: {found.task} {found.kind} {found.version}, {scope}, {found.state}")
     if found.obstacle:
         typer.echo(f"  {found.obstacle}")
     if review := found.review:
@@ -232,8 +231,8 @@ def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json
         ):
             if scores:
                 typer.echo(
-                    f"  {name}: balanced accuracy {scores.balanced_accuracy:.0%}, sensitivity {scores.recall:.0%}, "
-                    f"specificity {scores.specificity:.0%}, AUC {scores.auc:.2f}"
+                    f"  {name}: balanced accuracy {scores.balanced_accuracy:.0%}, "
+                    f"sensitivity {scores.recall:.0%}, specificity {scores.specificity:.0%}, AUC {scores.auc:.2f}"
                 )
         if review.gain is not None:
             typer.echo(f"  gain in balanced accuracy: {100 * review.gain:+.0f} points")

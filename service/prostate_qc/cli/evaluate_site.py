@@ -46,10 +46,8 @@ def autoiq(
     )
     measured = np.isfinite(factors).all(1)
     typer.echo(autoiq_report(factors[measured], severe[measured], patients[measured].tolist(), out))
-    if not measured.all():
-        typer.echo(
-            f"\nLeft out as unmeasurable: {(~measured).sum()} scans, {severe[~measured].sum()} of them severe."
-        )
+    if len(lost := severe[~measured]):
+        typer.echo(f"\nLeft out as unmeasurable: {len(lost)} scans, {lost.sum()} of them severe.")
     typer.echo(f"The plots are in {out}.", err=True)
 
 

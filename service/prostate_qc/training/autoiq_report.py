@@ -53,7 +53,7 @@ def autoiq_report(factors: Array, severe: Labels, patients: Sequence[str], plots
 
     return "\n\n".join(
         [
-            f"Factors by class, median (quartiles): {size(test | ~test)}. The test takes scans as independent.",
+            f"Factors by class, median (quartiles): {size(test | ~test)}. U takes scans as independent.",
             _separation(factors, severe),
             f"Five-fold cross-validation by patient, mean ± SD over folds: {size(~test)}.",
             _over_folds(severe[~test], validated, [members for _, members in folds]),

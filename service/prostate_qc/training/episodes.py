@@ -16,7 +16,7 @@ def draw_episode(
     shots: int,
     queries: int | None,
 ) -> tuple[Indices, Indices]:
-    """Support from one random half of the patients and queries from the other, the better class first in each.
+    """Support from a random half of the patients and queries from the rest, the better class first.
 
     With `queries` None, every case of the second half is a query.
     """

@@ -40,7 +40,7 @@ class FewShotTask:
 def few_shot_tasks(
     cases: Sequence[Case], design: Architecture, poses: int, exams: Path | None, bundle: Path, work: Path
 ) -> list[FewShotTask]:
-    """From `poses` of each T2 in `cases`, and from the real `exams`. The bundle's segmenter finds the glands."""
+    """From `poses` of each T2 in `cases`, and the real `exams`. The bundle's segmenter outlines them."""
     t2s = [case for case in cases if case.contrast == "t2"]
     count = poses * len(t2s)
 

@@ -1,4 +1,4 @@
-"""The few-shot paper's evaluation: of a bundle's network, and of the method against its ablations and baselines."""
+"""The few-shot paper's evaluation: of a bundle's network, and of the method's ablations and baselines."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -68,7 +68,7 @@ def bundle_report(cases: Sequence[Case], bundle: Path, poses: int, exams: Path |
         if task.is_distortion:
             fixed = metrics(task.worse, worse_probability(embeddings, bundled))
             rows.append([_title(task), "the bundle's", *(f"{value:.1f}" for value in fixed)])
-    caption = f"Simulated distortion and faults. Mean (SD) over {SUPPORT_SETS} support sets, from other patients than the queries."
+    caption = f"Simulated distortion and faults. Mean (SD) over {SUPPORT_SETS} support sets."
     return f"{caption}\n\n{table(['Task', 'Prototypes', *METRICS], rows)}"
 
 

@@ -21,7 +21,7 @@ MOST_SKIPPED = 10  # steps in a row
 
 @dataclass(frozen=True)
 class Schedule:
-    """The rate holds, then falls to zero over the last `cooling` of the steps. Plain `adam` keeps it constant."""
+    """The rate holds, then falls to zero over the last `cooling` of the steps. With `adam` it holds."""
 
     steps: int
     batch: int

@@ -159,7 +159,7 @@ def train_protonet(
     device: torch.device,
     start_from: Path | None = None,
 ) -> None:
-    """Write the network and its distortion prototypes into `out`. Cases and checkpoints are kept in `work`."""
+    """Write the network and its distortion prototypes into `out`; `work` keeps cases and checkpoints."""
     learner = Learner(recipe, device, start_from)
     recipe = recipe.model_copy(update={"architecture": learner.network.design})
     samples = training_samples(cases, recipe, work)

@@ -63,5 +63,5 @@ def reference_report(lines: Sequence[int], patients: Sequence[str], found: Seque
     figures = np.vstack([values.mean(0), interval(patients, lambda chosen: values[chosen].mean(0))])
     rows.append(["Mean", *("{:.2f} ({:.2f}–{:.2f})".format(*column) for column in figures.T)])
     header = ["Line", "Reference p95", "Measured p95", "Error, whole gland", "Error, most displaced fifth"]
-    caption = f"Local warp in mm: {len(found)} scans of {len(set(patients))} patients, 95 % intervals over patients."
+    caption = f"In mm, on {len(found)} scans of {len(set(patients))} patients; 95 % intervals over patients."
     return f"{caption}\n\n{table(header, rows)}"

@@ -35,7 +35,7 @@ def _find(session: Session, adaptation_id: int) -> Adaptation:
 
 @router.post("", status_code=201)
 def build_adaptation(caller: Reader, store: Ctx, db: Db, new: NewAdaptation) -> AdaptationDocument:
-    """Build a prototype set or refit the ensemble, and review it beside the present one. It starts inactive."""
+    """Build a prototype set or refit the ensemble, inactive, and review it beside the present one."""
     models = installed(store)
     row = adaptation.build(
         db,

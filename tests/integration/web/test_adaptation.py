@@ -212,7 +212,8 @@ def test_a_spreadsheet_is_imported_whole_or_not_at_all(api):
         "\ufeffPI-QUAL readings;;\r\n\r\nAccession Number;Label;Series number\r\n"
         f"{first.accession_number};5;\r\n{second.accession_number};2,0;\r\n;;\r\n"
     )
-    bad = f"unknown;4;\r\n{repeated.accession_number};4;\r\n{first.accession_number};1;\r\n{second.accession_number};6;"
+    bad = f"unknown;4;\r\n{repeated.accession_number};4;\r\n"
+    bad += f"{first.accession_number};1;\r\n{second.accession_number};6;"
     detail = upload(api, sheet + bad, task="pi_qual", pi_qual_version="1").json()["detail"]
     for fault in (
         "line 7: no assessed scan",
