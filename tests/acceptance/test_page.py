@@ -60,9 +60,7 @@ def test_a_distorted_exam_turns_to_rescan_and_its_clean_repeat_to_accept_with_no
 
         service.send(exam.dwi(repeat=1), scanner)
         expect(verdict).to_contain_text("Distortion acceptable")
-        expect(page.locator("#board .guidance")).to_contain_text(
-            re.compile(r"mm, now .* mm\.Read series 4")
-        )
+        expect(page.locator("#board .guidance")).to_contain_text(re.compile(r"mm, now .* mm\.Read series 4"))
         expect(page.locator("#board")).to_contain_text("Scanner not validated by this site")
         expect(page.locator("footer")).to_contain_text("Research use only")
         assert page.evaluate("window.neverReloaded")

@@ -75,12 +75,12 @@ class Sections:
         return max(measured)[1] if measured else self.grid.shape[0] // 2
 
     def grey(self, volume: Volume, only: int | None = None) -> Pixels:
-        """White stays near the gland's level, so that neither urine nor a coil's flare leaves it dark."""
+        """White stays near the gland's level, so that no urine, pile-up or coil's flare leaves it dark."""
         sample = volume.resampled(self._coarse_grid).voxels
         white = 1.2 * np.percentile(sample, 99.5)
         if self.maps is not None and self._gland.any():
-            brightest = np.percentile(sample[self._gland], 99.5)
-            white = np.clip(white, 1.15 * brightest, 1.6 * brightest)
+            bright = np.percentile(sample[self._gland], 90)
+            white = np.clip(white, 1.4 * bright, 1.9 * bright)
         return _levels(self._cut(volume, only) / max(float(white), 1e-12))
 
     def heat(self, volume: Volume, only: int | None = None) -> Pixels:

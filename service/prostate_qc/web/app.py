@@ -30,7 +30,7 @@ from prostate_qc.web import (
 )
 from prostate_qc.web.changes import Changes
 from prostate_qc.web.failures import handle_failures
-from prostate_qc.web.fields import problems
+from prostate_qc.web.fields import COMMON_PROBLEMS
 from prostate_qc.web.headers import SecurityHeaders
 from prostate_qc.web.views import ViewLog
 
@@ -39,16 +39,6 @@ DESCRIPTION = """\
 Says whether a prostate diffusion scan is too distorted to read, and what to change. For research use; not a \
 medical device. All but the two probes need `Authorization: Bearer TOKEN`. A measurement that could not be \
 made is null, never 0."""
-COMMON_PROBLEMS = problems(
-    {
-        400: "The body cannot be read",
-        401: "No valid token",
-        403: "The token's role is too low",
-        413: "The body is over 2 MiB",
-        422: "The request is malformed or cannot be met",
-        503: "The database is not answering",
-    }
-)
 
 log = logging.getLogger(__name__)
 

@@ -38,6 +38,18 @@ def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": text} for status, text in meanings.items()}
 
 
+COMMON_PROBLEMS = problems(
+    {
+        400: "The body cannot be read",
+        401: "No valid token",
+        403: "The token's role is too low",
+        413: "The body is over 2 MiB",
+        422: "The request is malformed or cannot be met",
+        503: "The database is not answering",
+    }
+)
+
+
 @dataclass(frozen=True)
 class Page:
     request: Request

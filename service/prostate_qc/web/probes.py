@@ -8,6 +8,7 @@ from prostate_qc.store import metrics
 from prostate_qc.store.heartbeats import readiness
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx
+from prostate_qc.web.fields import COMMON_PROBLEMS
 
 router = APIRouter(tags=["operations"])
 
@@ -35,7 +36,9 @@ def ready(store: Ctx, response: Response) -> Readiness:
     return Readiness(ready=all(parts.values()), parts=parts)
 
 
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+@router.get(
+    "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **COMMON_PROBLEMS}
+)
 def read_metrics(store: Ctx, _: Technologist) -> Response:
     """Prometheus metrics of all roles."""
     return Response(metrics.render(store), media_type=CONTENT_TYPE_LATEST)
