@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from datetime import datetime
-from io import BytesIO
 
 import numpy as np
 from pydicom import Dataset
@@ -13,6 +12,7 @@ from prostate_qc.dicom import mr_writer
 from prostate_qc.dicom.load import load_diffusion, load_volume
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.imaging.volume import Grid, Volume
+from tests.harness.exams import encoded
 
 EXAM = mr_writer.Exam("PHANTOM^SMALL", "SMALL-1", started_at=datetime(2026, 3, 4, 9))
 SLICES = 14
@@ -102,11 +102,6 @@ def enhanced(datasets):
     moved = "PixelSpacing SliceThickness ImageOrientationPatient ImagePositionPatient RepetitionTime EchoTime"
     moved += " InPlanePhaseEncodingDirection DiffusionBValue RescaleSlope ScanningSequence"
     return edited([whole], **dict.fromkeys(moved.split()))
-
-
-def encoded(dataset):
-    dataset.save_as(buffer := BytesIO(), enforce_file_format=True)
-    return buffer.getvalue()
 
 
 class Study:

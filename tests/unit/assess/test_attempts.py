@@ -1,4 +1,4 @@
-"""Roles, attempts, pairing and completeness, from headers alone."""
+"""Attempts, pairing and completeness, from headers alone."""
 
 from dataclasses import replace
 from random import Random
@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import dcmread
-from pydicom.uid import CTImageStorage
 
 from prostate_qc.assess.attempts import plan_study
 from prostate_qc.dicom.folder import files_under, read_folder
@@ -79,53 +78,6 @@ def test_roles_need_no_descriptions(data, exam, stripped):
     bare, named = Study(datasets).plan, plan_study(read_folder(files).studies[0])
     assert [series.role for series in bare.series] == [series.role for series in named.series]
     assert [numbers(bare, a) for a in bare.attempts] == [numbers(named, a) for a in named.attempts]
-
-
-def test_attributes_outrank_misleading_names():
-    study = Study(t2(SeriesDescription="DWI ADC calc b1400"), dwi(SeriesDescription="T2 ADC calc DTI"))
-    assert study.roles == ["t2", "dwi"] and study.pairs == [(3, 2, "adc")]
-
-
-PROCESSED = ["DERIVED", "SECONDARY", "PROCESSED"]
-
-
-@pytest.mark.parametrize(
-    ("make_series", "role"),
-    [
-        (lambda: t2(EchoTime=10, RepetitionTime=600, SeriesDescription="T2"), "other"),
-        (lambda: t2(EchoTime=None, RepetitionTime=None, SeriesDescription="Т2 аксиал"), "t2"),
-        (lambda: t2(ScanningSequence=["SE", "IR"], InversionTime=200), "other"),
-        (lambda: t2(ScanningSequence="RM", MRAcquisitionType="3D", SeriesDescription="横断"), "t2"),
-        (lambda: t2(geometry={"tilt_degrees": 40}), "t2"),
-        (lambda: t2(geometry={"tilt_degrees": 70}), "other"),
-        (lambda: t2(geometry={"tilt_degrees": 90, "spacing_mm": (1, 1, 1)}, MRAcquisitionType="3D"), "t2"),
-        (lambda: t2(geometry={"spacing_mm": (7, 8, 8)}), "other"),
-        (lambda: t2(geometry={"spacing_mm": (0.5, 0.5, 3)}, DiffusionBValue=0.0, SeriesDescription=""), "t2"),
-        (lambda: t2(DiffusionBValue=0.0, SeriesDescription=""), "dwi"),
-        (lambda: make.joined(t2(EchoTime=12), t2()), "t2"),
-        (lambda: make.joined(*(t2(EchoTime=echo) for echo in (30, 60, 90, 120))), "other"),
-        (lambda: make.enhanced(t2()), "t2"),
-        (lambda: t2(ImageType=["DERIVED", "PRIMARY"], SeriesDescription="T2 FA 120 sync exp"), "t2"),
-        (lambda: t2(ScanningSequence="GR", SequenceName="tfl_b1map"), "other"),
-        (lambda: dwi(3, [50], SeriesDescription="b50 for ADC calc"), "dwi"),
-        (lambda: t2(ScanningSequence=["EP", "GR"], EchoTime=60), "other"),
-        (lambda: dwi(3, [800], ImageType=PROCESSED, SeriesDescription=""), "adc"),
-        (lambda: dwi(3, [800], ImageType=PROCESSED, SeriesDescription="Carte CDA diffusion"), "adc"),
-        (lambda: dwi(3, [800], ImageType=PROCESSED, SeriesDescription="eADC"), "other"),
-        (lambda: dwi(3, [1400], ImageType=PROCESSED, SeriesDescription="DWI Synthetic"), "calculated_dwi"),
-        (lambda: dwi(3, [800], ImageType=["ORIGINAL", "PRIMARY", "ADC_UNSPECIFIED"]), "adc"),
-        (lambda: dwi(3, [1400], ImageType=TRACE, SequenceName="*ep_b1400t", SeriesDescription="calc"), "dwi"),
-    ],
-)
-def test_roles(make_series, role):
-    assert Study(make_series()).roles == [role]
-
-
-def test_a_site_can_overrule_the_choice():
-    series = t2(1, SeriesDescription="T2 [alt] tra"), t2(2), dwi(3), dwi(4, SeriesDescription="Studie 7")
-    rules = [RoleRule(description="t2 [ALT]*", role="t2"), RoleRule(description="studie ?", role="other")]
-    assert Study(*series).pairs == [(3, 2, "adc"), (4, 2, "adc")]
-    assert Study(*series, rules=rules).pairs == [(3, 1, "adc")]
 
 
 @pytest.mark.parametrize("pack", [list, make.enhanced])
@@ -285,71 +237,3 @@ def test_a_reused_sop_uid_loses_no_image_and_a_conflict_overwrites_none():
 def test_two_patients_under_one_study_uid_are_two_exams():
     names = [{"PatientID": "B"}, {"PatientID": ""}, {"PatientID": "", "PatientName": "PHANTOM^B"}, {}]
     assert len({Study(t2(**each)[:1]).headers[0].exam_key for each in names}) == 4
-
-
-WIDE = {"spacing_mm": (16, 19, 5)}
-
-
-@pytest.mark.parametrize(
-    ("attributes", "ignored"),
-    [
-        ({"BodyPartExamined": "KNEE"}, "other_body_part"),
-        ({"BodyPartExamined": "ABDOMEN", "geometry": WIDE}, "other_body_part"),
-        ({"BodyPartExamined": "LSPINE"}, "other_body_part"),
-        ({"BodyPartExamined": None, "StudyDescription": "MRT Schädel"}, "other_body_part"),
-        ({"BodyPartExamined": None, "ReceiveCoilName": "HeadNeck_64"}, "other_body_part"),
-        ({"SOPClassUID": CTImageStorage}, "not_mr"),
-        ({"BodyPartExamined": None}, None),
-        ({"BodyPartExamined": "ABDOMEN"}, None),
-        ({"BodyPartExamined": "HIP"}, None),
-        ({"BodyPartExamined": None, "StudyDescription": "MR Abdomen"}, None),
-        ({"BodyPartExamined": "PELVIS", "StudyDescription": "brain and body"}, None),
-        ({"BodyPartExamined": "SPINE", "StudyDescription": "RM PRÓSTATA"}, None),
-        ({"BodyPartExamined": None, "StudyDescription": "前立腺", "ReceiveCoilName": "Head"}, None),
-    ],
-)
-def test_other_exams_are_ignored(attributes, ignored):
-    plan = Study(t2(**attributes), dwi(**attributes)).plan
-    assert (plan.ignored and plan.ignored.code, len(plan.attempts), plan.awaited) == (
-        ignored,
-        not ignored,
-        None,
-    )
-
-
-def test_a_later_series_or_a_request_reverses_it():
-    head = t2(BodyPartExamined="HEAD")
-    assert Study(head).plan.ignored and Study(t2(BodyPartExamined="HIP")).plan.ignored
-    assert Study(head, dwi()).pairs == [(3, 2, "adc")]
-    assert Study(head, dwi(BodyPartExamined="HEAD"), assess_anyway=True).pairs == [(3, 2, "adc")]
-
-
-def protocol(*series):
-    return {note.code: note.text for note in Study(*series).attempt.acquisition.protocol}
-
-
-def test_a_protocol_that_follows_pi_rads_has_no_notes_and_one_that_does_not_has_them_all():
-    fine = {"AcquisitionMatrix": [0, 448, 320, 0]}
-    good = (
-        t2(**fine),
-        t2(1, geometry={"tilt_degrees": 90}),
-        dwi(3, [50, 800, 1400], AcquisitionMatrix=[96, 0, 0, 96]),
-    )
-    assert protocol(*good) == {}
-    wide = {"geometry": WIDE, "SliceThickness": 4.5, "AcquisitionMatrix": [128, 0, 0, 96]}
-    notes = protocol(t2(**wide), dwi(3, [150, 700], EchoTime=95, RepetitionTime=2000, **wide))
-    both = [
-        f"{name}_{what}"
-        for name in ("t2", "dwi")
-        for what in ("thickness", "gap", "field_of_view", "resolution")
-    ]
-    others = [
-        "t2_second_plane",
-        "dwi_echo_time",
-        "dwi_repetition_time",
-        "dwi_low_b",
-        "dwi_middle_b",
-        "dwi_high_b",
-    ]
-    assert sorted(notes) == sorted(both + others)
-    assert "4.0 mm (phase) × 3.0 mm" in notes["dwi_resolution"]
