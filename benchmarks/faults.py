@@ -37,7 +37,7 @@ def main(
             "procession": lambda: faults.procession(service, exams),
             "crowd": lambda: faults.crowd(service, consoles),
             "kills": lambda: faults.kills(service, kills),
-            "database_restart": lambda: faults.database_restart(service, postgres),
+            "database_restart": lambda: faults.database_restart(service, postgres, down_s=70),
             "lost_replica": lambda: faults.lost_replica(service),
             "full_gpu": lambda: faults.full_gpu(service),
             "crash": lambda: faults.poison(service, "crash", "inference"),

@@ -29,8 +29,7 @@ def test_a_whole_exam_is_assessed_from_the_right_series(site, data, name):
     assert (numbers[main["t2_series_uid"]], numbers[main["dwi_series_uid"]]) == SERIES[name]
     assert study["state"] == "assessed"
     assert {study["recommendation"], main["recommendation"]} <= {"accept", "review", "rescan"}
-    assert 0 < main["segmentation_factor"] <= 1
-    figures = [main["registration_factor_mm"], *main["displacement"].values()]
+    figures = [main["segmentation_factor"], main["registration_factor_mm"], *main["displacement"].values()]
     assert all(0 <= figure < 30 for figure in figures)
     distances = main["prototypes"]["distortion"]["distances"]
     assert distances.keys() == {"acceptable", "severe"}

@@ -67,7 +67,7 @@ def kills(service, count, seed=0):
     return {"kills": count, "exams": len(exams), "images kept": images, "s to finish all": settled_s}
 
 
-def database_restart(service, postgres, down_s=5):
+def database_restart(service, postgres, down_s):
     """PostgreSQL crashes while an exam is being measured."""
     exam, sandbox = _caught_in_inference(service)
     postgres.stop()

@@ -3,12 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.logs import log
-from prostate_qc.pipeline.pulse import surviving
+from prostate_qc.pipeline.pulse import in_background, surviving
 from prostate_qc.pipeline.sandbox import Reply, Sandbox
 from prostate_qc.settings import Settings
 
@@ -24,7 +24,8 @@ class Lanes:
         self._role, self._settings, self._set_width = role, settings, set_width
         self._sandboxes = [Sandbox(role, settings)]
         self._free: SimpleQueue[Sandbox] = SimpleQueue()
-        self._has_spare = threading.Lock()
+        self._one_spare, self._handing_over = threading.Lock(), threading.Lock()
+        self._replaced: Sandbox | None = None
         self._is_closed = False
         self.can_start = True
 
@@ -44,11 +45,13 @@ class Lanes:
 
     def mend(self) -> None:
         """Start again an idle sandbox that has died, so that the next exam need not wait for that."""
-        if not all(sandbox.is_alive for sandbox in self._sandboxes) and not self._free.empty():
-            sandbox = self._free.get()
-            self.can_start = False
-            self._revive(sandbox)
-            self._free.put(sandbox)
+        with suppress(Empty):
+            sandbox = self._free.get_nowait()
+            try:
+                self.can_start = sandbox.is_alive
+                self._revive(sandbox)
+            finally:
+                self._free.put(sandbox)
 
     def run(self, job: str, *args: object) -> Reply:
         """Try the job twice. A missing database, a full disk or a failed start is not held against it."""
@@ -77,29 +80,33 @@ class Lanes:
 
     @contextmanager
     def _lane(self) -> Iterator[Sandbox]:
-        sandbox = self._free.get()
-        finished = threading.Event()
-        watcher = threading.Thread(target=self._open_spare_unless, args=(finished,), daemon=True)
-        watcher.start()
+        sandbox, finished = self._free.get(), threading.Event()
+        in_background(lambda: self._watch(sandbox, finished))
         try:
             yield sandbox
         finally:
-            finished.set()
-            self._free.put(sandbox)
+            with self._handing_over:
+                finished.set()
+                if sandbox is not self._replaced:
+                    self._free.put(sandbox)
 
-    def _open_spare_unless(self, finished: threading.Event) -> None:
-        if finished.wait(STUCK_AFTER * self._settings.job_deadline_s) or not self._has_spare.acquire(
-            blocking=False
-        ):
+    def _watch(self, busy: Sandbox, finished: threading.Event) -> None:
+        """If the job is stuck, a spare takes its sandbox's place for good."""
+        if finished.wait(STUCK_AFTER * self._settings.job_deadline_s):
             return
-        self._sandboxes.append(spare := Sandbox(self._role, self._settings))
-        self._revive(spare)
-        self._free.put(spare)
-        with surviving("widen the queue"):
-            self._set_width(2)
-        finished.wait()
-        with surviving("narrow the queue"):
-            self._set_width(1)
-        self._sandboxes.remove(surplus := self._free.get())
-        surplus.stop()
-        self._has_spare.release()
+        with self._one_spare:
+            if finished.is_set():
+                return
+            self._sandboxes.append(spare := Sandbox(self._role, self._settings))
+            has_started = spare.start().outcome == "done"
+            with self._handing_over:
+                self._replaced = busy if has_started and not finished.is_set() else None
+            if self._replaced:
+                self._free.put(spare)
+                with surviving("widen the queue"):
+                    self._set_width(2)
+                finished.wait()
+                with surviving("narrow the queue"):
+                    self._set_width(1)
+            self._sandboxes.remove(surplus := self._replaced or spare)
+            surplus.stop()

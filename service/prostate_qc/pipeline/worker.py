@@ -3,9 +3,12 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer
+from sqlalchemy import Engine, event
 from sqlalchemy.exc import OperationalError
 
 from prostate_qc.pipeline import housekeeping
@@ -55,7 +58,7 @@ def _take_jobs(store: Store, process: str, handlers: dict[Job, Callable[..., Non
             "application_version": JOBS_VERSION,
             "executor_id": process,
             "system_database_url": store.engine.url.render_as_string(hide_password=False),
-            "system_database_engine": store.engine,
+            "system_database_engine": _patient_engine(store),
             "serializer": DBOSPortableJSONSerializer(),
             "run_migrations": False,
             "use_listen_notify": False,
@@ -68,6 +71,20 @@ def _take_jobs(store: Store, process: str, handlers: dict[Job, Callable[..., Non
         _register(job, handler)
     DBOS.listen_queues(sorted({job.queue for job in handlers}))
     DBOS.launch()
+
+
+def _patient_engine(store: Store) -> Engine:
+    """One that waits for the database. After a long outage DBOS's own retries are up to 90 s apart."""
+    engine = Store(store.settings).engine
+
+    @event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, _: object, args: list[Any], options: dict[str, Any]) -> object:
+        while True:
+            with suppress(dialect.loaded_dbapi.OperationalError):
+                return dialect.connect(*args, **options)
+            time.sleep(PAUSE_S)
+
+    return engine
 
 
 def _register(job: Job, handler: Callable[..., None]) -> None:
