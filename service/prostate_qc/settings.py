@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     DirectoryPath,
@@ -27,7 +28,16 @@ from prostate_qc.results import Limits, Role
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Duration = Annotated[float, Field(gt=0, le=100_000)]
-AETitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+
+
+def _ae_title(title: str) -> str:
+    title = title.strip()
+    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:
+        raise ValueError("an AE title has 1 to 16 ASCII characters and no backslash")
+    return title
+
+
+AETitle = Annotated[str, AfterValidator(_ae_title)]
 
 
 class Section(BaseModel):
@@ -83,7 +93,16 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    ae_title: AETitle = "PROSTATE_QC"
+    ae_title: 
+
+def _ae_title(title: str) -> str:
+    title = title.strip()
+    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:
+        raise ValueError("an AE title has 1 to 16 ASCII characters and no backslash")
+    return title
+
+
+AETitle = Annotated[str, AfterValidator(_ae_title)]
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
     allowed_senders: Annotated[list[Sender], NoDecode] = []
