@@ -16,7 +16,6 @@ from pydantic import (
     FilePath,
     IPvAnyNetwork,
     SecretStr,
-    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -93,16 +92,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    ae_title: 
-
-def _ae_title(title: str) -> str:
-    title = title.strip()
-    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:
-        raise ValueError("an AE title has 1 to 16 ASCII characters and no backslash")
-    return title
-
-
-AETitle = Annotated[str, AfterValidator(_ae_title)]
+    ae_title: AETitle = "PROSTATE_QC"
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
     allowed_senders: Annotated[list[Sender], NoDecode] = []
