@@ -89,7 +89,7 @@ class Alignment:
         return signal * stretch if self.conserving else signal, known, stretch
 
     def inputs(self) -> Tensor:
-        """What `WarpNetwork` reads."""
+        """The T2, where it is known, the unwarped DWI, where that is, the gland, the shift, log stretch."""
         unwarped, known, stretch = self.unwarped()
         shift = (self.field_mm[0] - self.mean(self.field_mm[0])) / 5
         channels = [self._t2_input, self.t2_known, normalised(unwarped, known), known]

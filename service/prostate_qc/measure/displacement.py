@@ -1,19 +1,19 @@
 """The displacement between a T2 and a DWI: unwarp by the estimate, ask the network what is left, repeat."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from prostate_qc.measure.alignment import Alignment
-from prostate_qc.measure.warp_network import CAUSES, Reading, WarpNetwork
-from prostate_qc.results import Cause
+from prostate_qc.measure.device import autocast
+from prostate_qc.measure.warp_network import Reading, WarpNetwork
 
 Mirror = tuple[int, ...]  # the dimensions to flip: −1 is along the phase axis and −2 across it
 OPENING: tuple[Sequence[Mirror], ...] = ([()], [(-1, -2)])
 CLOSING: tuple[Sequence[Mirror], ...] = ([(-1,)], [(-2,)], [(), (-1, -2)])
-SURE_CAUSE = 0.5
 
 
 @dataclass(frozen=True)
@@ -23,28 +23,32 @@ class Estimate:
     alignment: Alignment
     uncertainty_mm: float
     match: float
-    cause: Cause
 
 
 def estimate(network: WarpNetwork, candidates: Sequence[Alignment]) -> Estimate:
     """`candidates` has one alignment per possible phase axis. The right one leaves no warp across itself."""
-    leftovers = [_warp_across_mm(each, _iterate(network, each, OPENING)) for each in candidates]
+    leftovers = [_warp_across_mm(each, _iterate(network, each, OPENING, rough=True)) for each in candidates]
     alignment = candidates[int(torch.stack(leftovers).argmin())] if len(candidates) > 1 else candidates[0]
-    reading = _iterate(network, alignment, CLOSING)
+    reading = _iterate(network, alignment, CLOSING, rough=False)
     doubt_mm = reading.error_mm.mean(0) + reading.residual_mm[:, 0].mean(0).abs()
-    causes = reading.causes.softmax(1).mean(0)
     return Estimate(
         alignment=alignment,
         uncertainty_mm=float(doubt_mm[alignment.gland > 0.5].quantile(0.95)),
         match=float(1 - reading.mismatch.mean().sigmoid()),
-        cause=CAUSES[int(causes.argmax())] if causes.max() > SURE_CAUSE else Cause.UNCLEAR,
     )
 
 
-def _iterate(network: WarpNetwork, alignment: Alignment, rounds: Sequence[Sequence[Mirror]]) -> Reading:
-    """Each round sees the pair in other mirrors, so that the network's leanings cancel."""
+def _iterate(
+    network: WarpNetwork, alignment: Alignment, rounds: Sequence[Sequence[Mirror]], *, rough: bool
+) -> Reading:
+    """Each round sees the pair in other mirrors, so that the network's leanings cancel.
+
+    `rough` rounds may run at lower precision, since the later ones correct them.
+    """
     for mirrors in rounds:
-        reading = _read(network, alignment.inputs(), mirrors)
+        inputs = alignment.inputs()
+        with autocast(inputs.device) if rough else nullcontext():
+            reading = _read(network, inputs, mirrors)
         alignment.advance(reading.residual_mm.mean(0))
     return reading
 

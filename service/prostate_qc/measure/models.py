@@ -14,6 +14,7 @@ from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure import contour_factor, registration_factor
 from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, DISPLACEMENT, PROTONET, SEGMENTER, bundle_version
+from prostate_qc.measure.cause import likely_cause
 from prostate_qc.measure.device import choose_device, placed
 from prostate_qc.measure.displacement import estimate
 from prostate_qc.measure.embedder import Embedder
@@ -73,6 +74,7 @@ class Models:
 
         field, inside = alignment.displacement(), alignment.volume(alignment.gland)
         warp = LocalWarp.of(field, inside, alignment.phase_direction)
+        along_mm = Volume(warp.vectors_mm @ alignment.phase_direction, field.affine)
         slices = _slice_factors(field, inside, dwi_gland)
         t2_weighted = not pair.is_adc and (pair.low_b or 0) <= T2_WEIGHTED_UP_TO_B
         measurements = Measurements(
@@ -91,7 +93,7 @@ class Models:
             ),
             slices=slices,
             phase_direction=get_args(PhaseDirection)[phase_index],
-            cause=found.cause,
+            cause=likely_cause(along_mm, inside, pair),
             embedding=self.embed(pair, gland),
         )
         local_mm = Volume(np.linalg.norm(warp.vectors_mm, axis=-1), field.affine)

@@ -1,5 +1,7 @@
 """Resampling, smoothing and intensity normalisation of (z, y, x) tensors."""
 
+from itertools import product
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,13 +36,25 @@ def sample(channels: Tensor, source: Grid, frame: Grid, at_mm: Tensor, *, extend
 
 def on_grid(volume: Volume, grid: Grid, device: torch.device | None = None) -> Tensor:
     """(2, z, y, x): the volume on `grid`, blurred first if that is coarser, and 1 where it has voxels."""
-    voxels = torch.as_tensor(volume.voxels, device=device)
-    if voxels.shape == grid.shape and np.allclose(volume.affine, grid.affine):
+    if volume.voxels.shape == grid.shape and np.allclose(volume.affine, grid.affine):
+        voxels = torch.as_tensor(volume.voxels, device=device)
         return torch.stack([voxels, torch.ones_like(voxels)])
     along = np.abs(volume.grid.axes.T @ grid.axes).argmax(1)
     excess = np.maximum(grid.spacing_mm[along] ** 2 - volume.grid.spacing_mm**2, 0)
-    voxels = blur(voxels, 0.35 * np.sqrt(excess) / volume.grid.spacing_mm)
-    return sample(torch.stack([voxels, torch.ones_like(voxels)]), volume.grid, grid, offsets_mm(grid, device))
+    sigma = 0.35 * np.sqrt(excess) / volume.grid.spacing_mm
+    part = _part_under(volume, grid, 1 + 4 * sigma)
+    voxels = blur(torch.as_tensor(part.voxels, device=device), sigma)
+    return sample(torch.stack([voxels, torch.ones_like(voxels)]), part.grid, grid, offsets_mm(grid, device))
+
+
+def _part_under(volume: Volume, grid: Grid, margin_voxels: Array) -> Volume:
+    corners = np.array(list(product((0.0, 1.0), repeat=3))) * grid.shape[::-1] - 0.5
+    index, size = volume.grid.to_index(grid.to_patient(corners)), np.array(volume.grid.shape[::-1])
+    x, y, z = first = np.clip(index.min(0) - margin_voxels, 0, size - 1).astype(int)
+    x_end, y_end, z_end = np.clip(index.max(0) + margin_voxels + 1, first + 1, size).astype(int)
+    affine = volume.affine.copy()
+    affine[:3, 3] = volume.grid.to_patient(first)
+    return Volume(volume.voxels[z:z_end, y:y_end, x:x_end], affine)
 
 
 def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Tensor:

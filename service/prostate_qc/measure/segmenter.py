@@ -7,7 +7,8 @@ from torch import Tensor
 
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.pair import MAX_EXTENT_MM, upright
-from prostate_qc.imaging.volume import Grid, Volume
+from prostate_qc.imaging.volume import Array, Grid, Volume
+from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import (
     box_around,
     network_grid,
@@ -20,8 +21,9 @@ from prostate_qc.measure.sampling import (
 from prostate_qc.measure.unet import GlandNetwork
 
 MARGIN_MM = np.array([22.0, 22.0, 12.0])
-PLAUSIBLE_ML = (8.0, 600.0)
-LEAST_CONFIDENCE = 0.8  # the mean probability inside the outline
+CENTRAL_MM = 60.0  # a candidate this far from the image's centre counts half
+SMALLEST_ML, LARGEST_ML = 8.0, 600.0
+LEAST_CONFIDENCE = 0.82  # the mean probability inside the outline
 
 
 class Segmenter:
@@ -31,44 +33,51 @@ class Segmenter:
     def find(self, image: Volume) -> Volume:
         """Search the whole image, then outline the gland on a box round it."""
         image = upright(image)[0]
-        grid = image.grid
-        whole = on_slices(
-            network_grid(grid.centre_mm, grid.axes, np.minimum(grid.extent_mm, MAX_EXTENT_MM)), grid
-        )
-        gland = Volume(_one_piece(self._probability(*on_grid(image, whole, self._device))), whole.affine)
+        gland = self._search(image)
         if gland.voxels.max() > 0.5:
-            box = box_around(gland, grid.axes, MARGIN_MM)
-            gland = Volume(_one_piece(self._probability(*on_grid(image, box, self._device))), box.affine)
+            box = box_around(gland, image.grid.axes, MARGIN_MM)
+            gland = Volume(_one_piece(self._outline(*on_grid(image, box, self._device))), box.affine)
         inside = gland.voxels[gland.voxels > 0.5]
         if (
-            not PLAUSIBLE_ML[0] <= inside.size * gland.grid.voxel_ml <= PLAUSIBLE_ML[1]
-            or inside.mean() < LEAST_CONFIDENCE
+            SMALLEST_ML <= inside.size * gland.grid.voxel_ml <= LARGEST_ML
+            and inside.mean() >= LEAST_CONFIDENCE
         ):
-            raise UnusableImage(
-                "no_gland", "No prostate was found. It may have been removed, or lie outside the images."
-            )
-        return gland
+            return gland
+        text = "No prostate was found. It may have been removed, or lie outside the images."
+        raise UnusableImage("no_gland", text)
 
     def near(self, dwi: Tensor, dwi_grid: Grid, t2_gland: Volume) -> Volume:
         """The gland in a DWI (2, z, y, x). The T2 says where to look and which piece to keep, and no more."""
         box = t2_gland.grid
         signal, known = sample(dwi, dwi_grid, box, offsets_mm(box, self._device))
-        return Volume(_one_piece(self._probability(signal, known), t2_gland.voxels + 0.02), box.affine)
+        return Volume(_one_piece(self._outline(signal, known), t2_gland.voxels + 0.02), box.affine)
 
-    def _probability(self, image: Tensor, known: Tensor) -> np.ndarray:
+    def _search(self, image: Volume) -> Volume:
+        """It only places the box, so lower precision will do."""
+        grid = image.grid
+        whole = network_grid(grid.centre_mm, grid.axes, np.minimum(grid.extent_mm, MAX_EXTENT_MM))
+        whole = on_slices(whole, grid)
+        voxels, known = on_grid(image, whole, self._device)
+        inputs = torch.stack([normalised(voxels, known), known])
+        with autocast(self._device):
+            logits = self._network(inputs[None])[0]
+        central = 1 / (1 + (offsets_mm(whole).norm(dim=-1).numpy() / CENTRAL_MM) ** 2)
+        return Volume(_one_piece((logits.sigmoid() * known).cpu().numpy(), central), whole.affine)
+
+    def _outline(self, voxels: Tensor, known: Tensor) -> Array:
         """The mean over the image and its mirror image."""
-        inputs = torch.stack([normalised(image, known), known])
+        inputs = torch.stack([normalised(voxels, known), known])
         plain, mirrored = self._network(torch.stack([inputs, inputs.flip(-1)])).sigmoid()
         return ((plain + mirrored.flip(-1)) / 2 * known).cpu().numpy()
 
 
-def _one_piece(probability: np.ndarray, preference: np.ndarray | float = 1.0) -> np.ndarray:
-    """Keep the weightiest connected piece with its soft edge, and fill its holes."""
+def _one_piece(probability: Array, preference: Array | float = 1.0) -> Array:
+    """Keep the most confident connected piece with its soft edge, and fill its holes."""
     pieces, count = ndimage.label(probability > 0.5)
     if not count:
         return probability
-    weights = np.bincount(pieces.ravel(), (probability**4 * preference).ravel())
+    weights = np.bincount(pieces.ravel(), (probability**12 * preference).ravel())
     piece = pieces == 1 + weights[1:].argmax()
-    filled = ndimage.binary_fill_holes(piece, ndimage.generate_binary_structure(2, 1), axes=(1, 2))
+    filled = ndimage.binary_fill_holes(piece, ndimage.generate_binary_structure(2, 1)[None])
     kept = np.where(filled & ~piece, np.float32(0.75), probability)
     return np.where(filled, kept, np.minimum(kept, 0.499) * ndimage.maximum_filter(piece, (3, 5, 5)))

@@ -13,9 +13,7 @@ from torch.nn import functional as F
 
 from prostate_qc.measure.sampling import blur
 from prostate_qc.measure.unet import IN_PLANE, Body, conv, folded, stack
-from prostate_qc.results import Cause
 
-CAUSES = (Cause.RECTAL_GAS, Cause.IMPLANT, Cause.UNCLEAR)
 STEP_MM = 3.0  # the voxel of the learned features
 REACH = 4  # steps each way along the phase axis; across it and between slices, one
 NEAR, WIDE = (1.0, 1.0, 0.6), (2.5, 2.5, 1.6)  # the windows over which comparisons are pooled, in steps
@@ -28,14 +26,13 @@ WIDTH = 48
 class Reading:
     """`residual_mm` is (n, 3, z, y, x); `error_mm`, (n, z, y, x), is the expected error of its x part.
 
-    `mismatch` (n) is the logit of the DWI not showing this gland, and `causes` (n, 3) those of `CAUSES`.
+    `mismatch` (n) is the logit of the DWI not showing this gland.
     `offsets` has, for x, y and z, the logits (n, offsets, z, y/2, x/2) of each whole step being the match.
     """
 
     residual_mm: Tensor
     error_mm: Tensor
     mismatch: Tensor
-    causes: Tensor
     offsets: list[Tensor]
 
 
@@ -53,10 +50,10 @@ class WarpNetwork(nn.Module):
         self.features = conv(FEATURES, FEATURES, IN_PLANE, gain=0.7)
         self.mix = stack(conv(2 * FEATURES + CUES, WIDTH, (1, 1, 1)))
         self.body = Body(WIDTH)
-        self.head = conv(WIDTH, 5 + len(CAUSES), (1, 1, 1), gain=0.05)
+        self.head = conv(WIDTH, 5, (1, 1, 1), gain=0.05)
 
     def forward(self, inputs: Tensor) -> Reading:
-        """Channels of (n, 7, z, y, x): T2, where known, DWI, where known, gland, shift so far, log stretch."""
+        """`inputs` is (n, 7, z, y, x), with the channels of `Alignment.inputs`."""
         t2 = self.features(F.relu(self.stem(folded(inputs[:, 0:2])) + self.outline(folded(inputs[:, 4:5]))))
         dwi = self.features(F.relu(self.stem(folded(inputs[:, 2:4]))))
         t2, dwi = t2.permute(0, 2, 3, 4, 1), dwi.permute(0, 2, 3, 4, 1)
@@ -78,11 +75,11 @@ class WarpNetwork(nn.Module):
         joined = torch.cat([t2, dwi, torch.cat(cues, 1).movedim(1, -1).to(t2.dtype)], -1)
         out = self.head(self.body(self.mix(joined.permute(0, 4, 1, 2, 3)))).float()
 
-        gland = plain[:, 4:5] + 1e-6
-        overall = 3 * (out[:, 4:] * gland).sum((2, 3, 4)) / gland.sum((2, 3, 4))
+        gland = plain[:, 4] + 1e-6
+        mismatch = 3 * (out[:, 4] * gland).sum((1, 2, 3)) / gland.sum((1, 2, 3))
         coarse = torch.cat([STEP_MM * (out[:, :3] + 0.7 * wide_steps), F.softplus(out[:, 3:4]) + 0.05], 1)
         fine = F.interpolate(coarse.flatten(1, 2), scale_factor=2, mode="bilinear").unflatten(1, (4, -1))
-        return Reading(fine[:, :3], fine[:, 3], overall[:, 0], overall[:, 1:], offsets)
+        return Reading(fine[:, :3], fine[:, 3], mismatch, offsets)
 
 
 def _scores(t2: Tensor, dwi: Tensor) -> Tensor:

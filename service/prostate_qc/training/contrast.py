@@ -50,7 +50,7 @@ def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
     )
     watery = (watery + lean * (scene.noise(25) + uniform(-0.8, 1.2) + base).clamp(0, 1)).clamp(max=1)
 
-    soft = t2.clamp(min=1e-3) ** uniform(0.45, 1.25) * (1 + bladder * uniform(-0.3, 1.0))
+    soft = t2.clamp(min=1e-3) ** uniform(0.45, 1.25) * (1 + bladder * uniform(-0.55, 1.0))
     muscle, fat = uniform(0.12, 0.45), scene.log_uniform(0.05, 0.35)
     curve = [
         uniform(0, 0.6) * muscle,

@@ -17,10 +17,9 @@ from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import blur, offsets_mm, sample
-from prostate_qc.measure.warp_network import CAUSES, STEP_MM, Reading, WarpNetwork, halved
-from prostate_qc.results import Cause
+from prostate_qc.measure.warp_network import STEP_MM, Reading, WarpNetwork, halved
 from prostate_qc.training.anatomy import Anatomy
-from prostate_qc.training.fields import TRAINED, Family, true_cause
+from prostate_qc.training.fields import TRAINED, Family
 from prostate_qc.training.loop import Schedule, fit
 from prostate_qc.training.scanner import with_patch
 from prostate_qc.training.scene import Scene
@@ -38,7 +37,6 @@ class Lesson:
 
     alignment: Alignment
     truth_mm: Tensor | None
-    cause: Cause | None
     passes_left: int
 
 
@@ -103,8 +101,7 @@ def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: 
         truth_mm = sample(vectors, field.grid, alignment.box, offsets_mm(alignment.box), extend=True).to(
             device
         )
-    named = truth_mm is not None and not swapped and size_mm > 3
-    return Lesson(alignment, truth_mm, true_cause(family) if named else None, int(rng.choice([2, 2, 3, 4])))
+    return Lesson(alignment, truth_mm, int(rng.choice([2, 2, 3, 4])))
 
 
 def _shortened(exam: Exam) -> Volume:
@@ -137,11 +134,8 @@ def _losses(lesson: Lesson, reading: Reading, known: Tensor) -> dict[str, Tensor
         "across": zero,
         "offsets": zero,
         "error": zero,
-        "cause": zero,
         "mismatch": 0.25 * mismatch,
     }
-    if lesson.cause is not None:
-        parts["cause"] = -0.12 * reading.causes[0].log_softmax(0)[CAUSES.index(lesson.cause)]
     if lesson.truth_mm is not None:
         wanted = lesson.truth_mm - alignment.field_mm
         off = reading.residual_mm[0] - wanted

@@ -19,7 +19,7 @@ from prostate_qc.training.scene import Scene
 from prostate_qc.training.simulator import Exam, Warp
 
 SHAPE = (24, 64, 64)
-REAL_DWI_SHARE = 0.12
+REAL_DWI_SHARE = 0.15
 
 
 def train_segmenter(
@@ -46,19 +46,19 @@ def train_segmenter(
 
 def example(anatomy: Anatomy, rng: np.random.Generator) -> Tensor:
     """(3, z, y, x): the network's two inputs, and the gland."""
-    off_centre = rng.normal(0, [30, 30, 12] if rng.random() < 0.2 else [6, 8, 6]).clip(-60, 60)
-    grid = Grid.around(off_centre.clip(-60, [60, 60, 25]), np.eye(3), NETWORK_SPACING_MM, SHAPE)
+    off_centre = rng.normal(0, [6, 8, 6]) if rng.random() < 0.8 else rng.uniform(-1, 1, 3) * [65, 85, 22]
+    grid = Grid.around(off_centre, np.eye(3), NETWORK_SPACING_MM, SHAPE)
     warp = Warp(Family.UNIFORM, 0)
-    if np.abs(off_centre).max() < 22 and rng.random() < 0.6:
-        warp = Warp(TRAINED[rng.integers(len(TRAINED))], rng.uniform(0, 11))
+    if np.abs(off_centre).max() < 22 and rng.random() < 0.7:
+        warp = Warp(TRAINED[rng.integers(len(TRAINED))], rng.uniform(2, 12))
     exam = Exam(anatomy, rng, warp, grid=grid, motion=0)
     kind = rng.random()
     if anatomy.is_t2 and kind < 0.07:
         image, gland = without_gland(exam), torch.zeros(SHAPE)
-    elif anatomy.is_t2 and kind < 0.5:
+    elif anatomy.is_t2 and kind < 0.56:
         image, gland = exam.t2, torch.from_numpy(exam.gland.voxels)
     else:
-        image = exam.adc() if anatomy.is_t2 and kind > 0.9 else exam.dwi(draw_b(rng))
+        image = exam.adc() if anatomy.is_t2 and kind > 0.92 else exam.dwi(draw_b(rng))
         gland = torch.from_numpy(exam.dwi_gland.voxels)
     voxels, known = on_grid(image, grid)
     known = known * acquired_part(rng, SHAPE)
