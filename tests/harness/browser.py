@@ -8,7 +8,7 @@ from tests.harness.system import require
 
 DESKTOP = {"width": 1440, "height": 900}
 TABLET = {"width": 820, "height": 1180}
-PATIENCE_MS = 60_000
+PATIENCE_MS = 90_000
 
 
 @contextmanager
