@@ -52,6 +52,7 @@ def refitted(intercept, resembles):
         (measured(2, posterior=5), "review", "posterior_distortion"),
         (measured(4.2, posterior=7), "rescan", "posterior_distortion"),
         (measured(2.5, uncertainty_mm=4), "review", "uncertain"),
+        (measured(6, uncertainty_mm=5), "review", "uncertain"),
         (measured(bulk=30), "review", "bulk_shift"),
         (measured(uncovered_fraction=0.06), "review", "gland_not_covered"),
         (measured(uncovered_fraction=0.9, match=0.1), "rescan", "gland_not_covered"),

@@ -9,13 +9,16 @@ from dataclasses import dataclass
 
 from prostate_qc.assess.prototypes import DISTORTION
 from prostate_qc.assess.site import Site
-from prostate_qc.results import Cause, Finding, Limits, Measurements, Note, PrototypeEvidence, Recommendation
+from prostate_qc.results import Cause, Finding, Limits, Measurements, Note, Recommendation
 
 ACCEPT, REVIEW, RESCAN, CANNOT_ASSESS = Recommendation
 LEAST_MATCH = 0.5
-UNCOVERED = 0.05  # of the gland; twice this asks for a rescan
+UNCOVERED = 0.03  # of the gland: under the 5 % that is never accepted, by the error of measuring it
+BADLY_UNCOVERED = 0.1
+MOSTLY_UNCOVERED = 0.5
+DOUBT_BELOW, DOUBT_ABOVE = 0.75, 1.5  # expected errors that the true warp may lie from the reading
 T2_CUT = 0.7
-LESION_ML = 0.25  # what is left above the thresholds of a 10 mm patch
+LESION_ML = 0.2  # what is left above the thresholds of a 10 mm patch
 ENSEMBLE_SEVERE = 0.9
 PROTOTYPES_SEVERE = 0.55
 
@@ -34,46 +37,40 @@ def cannot_assess(reason: Note) -> Finding:
 
 def judge(measured: Measurements, faults: Sequence[Note], site: Site) -> Finding:
     """`faults` are those of the series itself, such as a missing slice."""
-    facts = Finding(
+    concerns = list(_coverage(measured))
+    concerns += (Concern(REVIEW, fault.code, fault.text, Cause.COVERAGE) for fault in faults)
+    finding = Finding(
         gland_volume_ml=measured.gland_volume_ml,
         images_used=measured.images_used,
         model_version=measured.model_version,
         ensemble_version=site.ensemble.version,
         policy=site.limits,
     )
-    concerns = [
-        *_coverage(measured),
-        *(Concern(REVIEW, fault.code, fault.text, Cause.COVERAGE) for fault in faults),
-    ]
-    if (measured.match or 0) < LEAST_MATCH or (measured.uncovered_fraction or 0) > 0.5:
+    if (measured.match or 0) < LEAST_MATCH or (measured.uncovered_fraction or 0) > MOSTLY_UNCOVERED:
         if not any(concern.level is RESCAN for concern in concerns):
-            text = "The DWI does not show the T2's gland: it is noise, other anatomy, or warped beyond measuring."
+            text = "The DWI does not match the T2: it is noise, other anatomy, or warped beyond measuring."
             concerns.append(Concern(CANNOT_ASSESS, "dwi_mismatch", text))
-        return _decided(facts, concerns)
+        return _decided(finding, concerns)
 
-    factors = measured.segmentation_factor, measured.registration_factor_mm
-    probability = (
-        None
-        if factors[0] is None or factors[1] is None
-        else site.ensemble.probability(factors[0], factors[1])
-    )
-    embedding = measured.embedding
-    prototypes = (
-        {task: each.evidence(embedding) for task, each in site.prototype_sets.items()} if embedding else {}
-    )
-    warp = list(_warp(measured, site.limits))
-    concerns += [*warp, *_signal(measured), *_shift(measured, site.limits)]
-    if not warp:
-        concerns += _second_opinions(probability, prototypes.get(DISTORTION))
+    finding = _with_figures(finding, measured, site)
+    concerns += list(_warp(measured, site.limits)) or _second_opinions(finding)
+    concerns += [*_signal(measured), *_shift(measured, site.limits)]
     if not concerns:
-        text = f"The gland is warped by {measured.displacement.local_p95_mm:.1f} mm, within the limit of {site.limits.acceptable_mm:g} mm."
+        warp_mm, limit_mm = measured.displacement.local_p95_mm, site.limits.acceptable_mm
+        text = f"The gland is warped by {warp_mm:.1f} mm, within the limit of {limit_mm:g} mm."
         concerns.append(Concern(ACCEPT, "distortion_acceptable", text))
-    copied = {"segmentation_factor", "registration_factor_mm", "displacement", "slices", "phase_direction"}
-    figures = {name: getattr(measured, name) for name in copied}
-    return _decided(
-        facts.model_copy(update=figures | {"rescan_probability": probability, "prototypes": prototypes}),
-        concerns,
-    )
+    return _decided(finding, concerns)
+
+
+def _with_figures(finding: Finding, measured: Measurements, site: Site) -> Finding:
+    names = ("segmentation_factor", "registration_factor_mm", "displacement", "slices", "phase_direction")
+    figures = {name: getattr(measured, name) for name in names}
+    outlines, field_mm = measured.segmentation_factor, measured.registration_factor_mm
+    if outlines is not None and field_mm is not None:
+        figures["rescan_probability"] = site.ensemble.probability(outlines, field_mm)
+    if embedding := measured.embedding:
+        figures["prototypes"] = {task: each.evidence(embedding) for task, each in site.prototype_sets.items()}
+    return finding.model_copy(update=figures)
 
 
 def _decided(finding: Finding, concerns: list[Concern]) -> Finding:
@@ -90,30 +87,34 @@ def _decided(finding: Finding, concerns: list[Concern]) -> Finding:
 
 def _warp(measured: Measurements, limits: Limits) -> Iterator[Concern]:
     local_mm, posterior_mm = measured.displacement.local_p95_mm, measured.displacement.posterior_p95_mm
-    if local_mm is None or posterior_mm is None or measured.uncertainty_mm is None:
+    doubt_mm, cause = measured.uncertainty_mm, measured.cause
+    if local_mm is None or posterior_mm is None or doubt_mm is None:
         yield Concern(REVIEW, "not_measured", "The warp could not be measured.")
+        return
+    warped, worst_mm = f"The gland is warped by {local_mm:.1f} mm", max(local_mm, posterior_mm)
+    if worst_mm >= limits.severe_mm and worst_mm - DOUBT_BELOW * doubt_mm <= limits.acceptable_mm:
+        text = f"The warp reads up to {worst_mm:.1f} mm, but the images are too unclear to be sure of it."
+        yield Concern(REVIEW, "uncertain", text)
     elif local_mm >= limits.severe_mm:
-        text = f"The gland is warped by {local_mm:.1f} mm; from {limits.severe_mm:g} mm that is severe."
-        yield Concern(RESCAN, "severe_distortion", text, measured.cause)
-    elif posterior_mm >= limits.severe_mm:
-        text = f"The back of the gland is warped by {posterior_mm:.1f} mm, the gland as a whole by {local_mm:.1f} mm."
         yield Concern(
-            RESCAN if local_mm > limits.acceptable_mm else REVIEW,
-            "posterior_distortion",
-            text,
-            measured.cause,
+            RESCAN, "severe_distortion", f"{warped}; from {limits.severe_mm:g} mm is severe.", cause
+        )
+    elif posterior_mm >= limits.severe_mm:
+        level = RESCAN if local_mm > limits.acceptable_mm else REVIEW
+        yield Concern(
+            level, "posterior_distortion", f"{warped}, and its back by {posterior_mm:.1f} mm.", cause
         )
     elif local_mm > limits.acceptable_mm:
-        text = f"The gland is warped by {local_mm:.1f} mm: over the limit of {limits.acceptable_mm:g} mm, but not severe."
-        yield Concern(REVIEW, "moderate_distortion", text, measured.cause)
-    elif local_mm + 1.5 * measured.uncertainty_mm >= limits.severe_mm:
+        text = f"{warped}: over the limit of {limits.acceptable_mm:g} mm, but not severe."
+        yield Concern(REVIEW, "moderate_distortion", text, cause)
+    elif local_mm + DOUBT_ABOVE * doubt_mm >= limits.severe_mm:
         text = f"The warp reads {local_mm:.1f} mm, but the images are too unclear to rule out a severe one."
         yield Concern(REVIEW, "uncertain", text)
 
 
 def _coverage(measured: Measurements) -> Iterator[Concern]:
     if (uncovered := measured.uncovered_fraction or 0) > UNCOVERED:
-        level = RESCAN if uncovered > 2 * UNCOVERED else REVIEW
+        level = RESCAN if uncovered > BADLY_UNCOVERED else REVIEW
         yield Concern(
             level, "gland_not_covered", f"The DWI misses {uncovered:.0%} of the gland.", Cause.COVERAGE
         )
@@ -134,8 +135,9 @@ def _shift(measured: Measurements, limits: Limits) -> Iterator[Concern]:
         yield Concern(REVIEW, "bulk_shift", text, Cause.MOTION)
 
 
-def _second_opinions(probability: float | None, prototypes: PrototypeEvidence | None) -> Iterator[Concern]:
+def _second_opinions(finding: Finding) -> Iterator[Concern]:
     """Asked only when the millimetres are acceptable."""
+    probability, prototypes = finding.rescan_probability, finding.prototypes.get(DISTORTION)
     if probability is None:
         yield Concern(REVIEW, "no_dwi_outline", "The gland could not be outlined on the DWI.")
     elif probability >= ENSEMBLE_SEVERE:

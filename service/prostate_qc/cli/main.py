@@ -1,6 +1,7 @@
 """The entry point. Commands import what is heavy only when they run, so that `--help` is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -28,13 +29,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve.serve, demo.demo, serve.migrate, serve.health, backup.backup, backup.restore):
-    app.command()(command)
-for command in (assess.assess, inspect.inspect, segment.segment, send.send):
-    app.command()(command)
-train.app.command()(few_shot.protonet)
-for command in (evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations):
-    evaluate.app.command()(command)
+
+
+def _register(group: typer.Typer, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        group.command()(command)
+
+
+_register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.segment, send.send)
+_register(app, serve.migrate, serve.health, backup.backup, backup.restore)
+_register(train.app, few_shot.protonet)
+_register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(adapt.app, name="adapt")

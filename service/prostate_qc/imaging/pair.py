@@ -27,6 +27,7 @@ class Pair:
 
     `low` is the image that distortion is measured on, described by `images_used`. `high` is the acquired
     or calculated image at `high_b`. `covered` is 1 where the DWI was acquired; those three share a grid.
+    `low_b` is None for an ADC map or an image of unknown b-value.
     `dwi_axes` holds the DWI's own left-right and front-back directions as columns, and `phase_index` says
     which of the two is the phase axis. Pile-up and thinning do not show in an ADC map: see `is_adc`.
     """
@@ -51,8 +52,8 @@ class Pair:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         volumes, facts = unpack(data)
-        facts["dwi_axes"] = np.array(facts["dwi_axes"])
-        return cls(**facts | volumes)
+        facts.update(volumes, dwi_axes=np.array(facts["dwi_axes"]))
+        return cls(**facts)
 
 
 def upright(volume: Volume) -> tuple[Volume, tuple[int, ...]]:

@@ -86,7 +86,7 @@ class Volume:
         """Linear interpolation onto `grid`: zero outside this volume, or its edge value with `extend`."""
         image = sitk.Resample(
             self.to_itk(),
-            size=[int(n) for n in grid.shape[::-1]],
+            size=[int(n) for n in grid.shape[::-1]],  # type: ignore[arg-type]
             outputOrigin=grid.affine[:3, 3].tolist(),
             outputSpacing=grid.spacing_mm.tolist(),
             outputDirection=grid.axes.ravel().tolist(),

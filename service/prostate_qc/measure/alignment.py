@@ -15,7 +15,7 @@ MARGIN_MM = np.array([17.0, 11.0, 4.0])
 
 
 def phase_box(gland: Volume, phase_direction: Array) -> Grid:
-    """A box round the gland in the T2's slice plane, with x along the phase axis as far as that plane allows."""
+    """A box round the gland in the T2's slice plane, with x as near as can be to the phase axis."""
     normal = gland.grid.axes[:, 2]
     along = phase_direction - normal * (phase_direction @ normal)
     along /= np.linalg.norm(along)
@@ -38,7 +38,7 @@ class Alignment:
         *,
         conserving: bool,
     ) -> None:
-        """`dwi` is (2, z, y, x): its signal, and where it was acquired. `start_mm` is a first shift, in LPS."""
+        """`dwi` is (2, z, y, x): its signal, and where it was acquired. `start_mm` is in LPS."""
         self.box = phase_box(gland, phase_direction)
         self.dwi, self.dwi_grid, self.conserving = dwi, dwi_grid, conserving
         self.phase_direction = phase_direction
@@ -79,7 +79,7 @@ class Alignment:
         return 1 + torch.gradient(self.field_mm[0], spacing=float(self.box.spacing_mm[0]), dim=-1)[0]
 
     def pulled_back(self) -> Tensor:
-        """(2, z, y, x): the DWI's signal where each T2 voxel's tissue appears, and whether it was acquired."""
+        """(2, z, y, x): the DWI where each T2 voxel's tissue appears, and whether it was acquired."""
         return sample(self.dwi, self.dwi_grid, self.box, self._points + self.field_mm.movedim(0, -1))
 
     def unwarped(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,8 +11,8 @@ from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.results import Cause
 
 BEHIND = 0.17  # where the steepness is centred, in radii of the gland
-ASIDE = 0.2
-BOTH_SIDES = 0.07  # how much more of it lies out at the sides than at the front and back
+ASIDE = 0.17
+BOTH_SIDES = 0.06  # how much more of it lies out at the sides than at the front and back
 BROAD = 0.15  # the share of the field's variance that a quadratic leaves unexplained
 DARK = 0.1  # signal beside the gland, over that in it
 

@@ -9,13 +9,13 @@ from scipy import ndimage
 from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.sampling import blur
 
-VOID = 0.33  # of the gland's median signal, and of what the T2 predicts
-PILE_UP = 1.9
+VOID = 0.36  # of the gland's median signal, and of what the T2 predicts
+PILE_UP = 1.7
 CRUSHED = 0.3  # tissue squeezed into this share of its length
 
 
 def largest_fault_ml(alignment: Alignment, *, t2_weighted: bool) -> float:
-    """Unless the image is `t2_weighted`, a bright patch may be a tumour, so pile-up rests on the field alone."""
+    """Unless `t2_weighted`, a bright patch may be a tumour, so pile-up rests on the field alone."""
     signal, known = alignment.pulled_back()
     seen = (known > 0.99) & (alignment.t2_known > 0)
     inside = (blur(alignment.gland, (1.0, 1.0, 0.6)) > 0.75) & seen

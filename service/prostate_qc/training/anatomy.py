@@ -59,7 +59,7 @@ class Anatomy:
 
 
 def _bladder(t2: Tensor, scene: Scene) -> Tensor:
-    """The largest bright, even region above and in front of the gland. A mistake only varies the DWI's look."""
+    """The largest bright, even region above the gland. A mistake only varies the DWI's look."""
     _, back, top = scene.radii_mm
     mean, square = blur(torch.stack([t2, t2**2]), (1.2, 1.2, 0))
     even = ((square - mean**2).clamp(min=0).sqrt() < 0.13 * mean) & (mean > 0.9) & (scene.gland < 0.1)

@@ -36,7 +36,7 @@ TRAINED = (Family.GAS, Family.IMPLANT, Family.SHIM, Family.SMOOTH, Family.BUMPS,
 
 @dataclass(frozen=True)
 class Field:
-    """(z, y, x) each: the shift of the tissue in a voxel, the share of its signal left, and of it that is gas."""
+    """(z, y, x) each: the shift of a voxel's tissue, the share of its signal left, and its share of gas."""
 
     shift_mm: Tensor
     signal: Tensor | float = 1.0

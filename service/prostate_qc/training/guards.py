@@ -25,7 +25,7 @@ Spoil = Callable[[Exam, Anatomy], Pair]
 
 @dataclass(frozen=True)
 class Guard:
-    """`spoil` makes the faulty pair from an exam and some other patient. `cause` is what it should be called."""
+    """`spoil` makes the pair from an exam and another patient. `cause` is what it should be called."""
 
     spoil: Spoil
     cause: Cause | None = None

@@ -86,7 +86,7 @@ def without_gland(exam: Exam) -> Volume:
     side, back, top = (float(radius) for radius in exam.radii_mm)
     scene = Scene(exam.grid, torch.ones(exam.grid.shape), rng)
     if scene.chance(0.2):
-        pattern = sum(rng.random() * scene.noise(length) for length in (4, 10, 25, 60))
+        pattern = torch.stack([rng.random() * scene.noise(length) for length in (4, 10, 25, 60)]).sum(0)
         return Volume(
             (torch.exp(0.5 * pattern) + rng.random() * scene.white_noise(*exam.grid.shape).abs()).numpy(),
             exam.grid.affine,

@@ -110,7 +110,7 @@ class Exam:
 
     @cached_property
     def _moved(self) -> Tensor:
-        """The patient during the DWI: moved, and with bladder and rectum changed around an unchanged gland."""
+        """The patient during the DWI: moved, with bladder and rectum changed around the same gland."""
         points = (self.points_mm - _tensor(self.move_mm)) @ _tensor(self.turn)
         scene = Scene(self.grid, torch.ones(self.grid.shape), self.rng)
         away = ((points / _tensor(self.radii_mm + 4)).norm(dim=-1) - 1.1).clamp(0, 1)

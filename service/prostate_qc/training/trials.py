@@ -26,7 +26,7 @@ MOVED_EDGE_MM = 3.0
 
 
 class Trial(Value):
-    """`size_mm` is the true `local_p95_mm`; on real DWI, that of the added warp, and errors are of the change.
+    """`size_mm` is the true `local_p95_mm`. On real DWI, it and the errors are of the added warp alone.
 
     `error_mm` is the field's mean error over the gland, and `worst_fifth_mm` over its most displaced fifth.
     `outline_follows` is the share of the gland's boundary shift that the DWI's outline shows.
