@@ -45,14 +45,14 @@ def adapted(tmp_path_factory):
             )
             page.get_by_role("button", name="Import").click()
             expect(page.get_by_text("5 × v1 4 or more, 4 × v1 under 4")).to_be_visible()
-            page.get_by_role("button", name="v1 under 4").click()
+            page.get_by_role("button", name="under 4").click()
             page.get_by_role("link", name="build a prototype set").click()
             page.get_by_role("button", name="Build a set").click()
             expect(page.locator("#adaptation-1")).to_contain_text("Leave one patient out")
             page.get_by_role("button", name="Activate").click()
             expect(page.get_by_role("button", name="Roll back")).to_be_visible()
             page.goto(f"{service.url}/assessments/{scans[0]['id']}")
-            expect(page.get_by_role("button", name="v1 4 or more")).to_have_attribute("aria-pressed", "true")
+            expect(page.get_by_role("button", name="4 or more")).to_have_attribute("aria-pressed", "true")
         yield service, [scan["id"] for scan in scans]
 
 

@@ -140,7 +140,7 @@ def test_a_misspelt_setting_is_named(tmp_path):
 
 def test_training_learns_and_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SAVE_EVERY", 5)
-    recipe, cases = Recipe(architecture=TINY, epochs=1, episodes_per_epoch=20, rate=3e-3), toy_cases()
+    recipe, cases = Recipe(architecture=TINY, epochs=1, episodes_per_epoch=45, rate=3e-3), toy_cases()
     whole = Learner(recipe, CPU)
     whole.meta_train(cases, tmp_path / "whole")
     embeddings = torch.from_numpy(embed_all(whole.network, cases)).unflatten(0, (-1, 2)).transpose(0, 1)

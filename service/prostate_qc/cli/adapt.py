@@ -232,7 +232,8 @@ def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json
             if scores:
                 typer.echo(
                     f"  {name}: balanced accuracy {scores.balanced_accuracy:.0%}, "
-                    f"sensitivity {scores.recall:.0%}, specificity {scores.specificity:.0%}, AUC {scores.auc:.2f}"
+                    f"sensitivity {scores.recall:.0%}, specificity {scores.specificity:.0%}, "
+                    f"AUC {scores.auc:.2f}"
                 )
         if review.gain is not None:
             typer.echo(f"  gain in balanced accuracy: {100 * review.gain:+.0f} points")

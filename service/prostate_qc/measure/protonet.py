@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from prostate_qc.imaging.volume import Array, Grid
-from prostate_qc.measure.protonet_layers import SPACE, BasicBlock, FiLM, Fusion, instance_norm
+from prostate_qc.measure.protonet_layers import SPACE, BasicBlock, Conv, FiLM, Fusion, instance_norm
 from prostate_qc.measure.sampling import normalised
 from prostate_qc.results import Value
 
@@ -76,16 +76,8 @@ class Encoding:
 class ResNet18(nn.Module):
     def __init__(self, inputs: int, design: Architecture) -> None:
         super().__init__()
-        depth, height, width = (size // 2 for size in design.stem_kernel)
         self.stem = nn.Sequential(
-            nn.Conv3d(
-                inputs,
-                design.width,
-                design.stem_kernel,
-                design.stem_stride,
-                (depth, height, width),
-                bias=False,
-            ),
+            Conv(inputs, design.width, design.stem_kernel, design.stem_stride),
             nn.BatchNorm3d(design.width),
             nn.ReLU(inplace=True),
             nn.MaxPool3d(3, 2, 1) if design.stem_pool else nn.Identity(),

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from prostate_qc.measure.unet import Size
+
 SPACE = (2, 3, 4)
 
 
@@ -51,21 +53,23 @@ class FiLM(nn.Module):
         return torch.addcmul(beta, gamma, features)
 
 
-class _Conv(nn.Conv3d):
-    """oneDNN's bfloat16 weight gradient is garbage when it pads a map two slices deep, so we pad that one."""
+class Conv(nn.Conv3d):
+    """It pads a map that is shallower than the kernel itself: there, oneDNN's bfloat16 gradient is garbage."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: Size, stride: Size) -> None:
+        self.margin = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
+        super().__init__(inputs, outputs, kernel, stride, self.margin, bias=False)
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.shape[2] != 2:
+        if input.shape[2] >= self.kernel_size[0]:
             return super().forward(input)
-        margin = self.kernel_size[0] // 2
-        padded = F.pad(input, (0, 0, 0, 0, margin, margin))
-        return F.conv3d(padded, self.weight, None, self.stride, (0, margin, margin))
+        depth, *plane = self.margin
+        return F.conv3d(F.pad(input, (0, 0, 0, 0, depth, depth)), self.weight, None, self.stride, (0, *plane))
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        _Conv(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm3d(outputs)
-    )
+    conv = Conv(inputs, outputs, (kernel, kernel, kernel), (stride, stride, stride))
+    return nn.Sequential(conv, nn.BatchNorm3d(outputs))
 
 
 class BasicBlock(nn.Module):

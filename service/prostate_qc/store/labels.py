@@ -104,7 +104,7 @@ def release_images(session: Session) -> None:
     )
 
 
-def newest(task: str | None = None, scanner: str | None = None) -> Select[tuple[Label]]:
+def newest(task: str | None = None, scanner: str | None = None) -> Select[Label]:
     query = (
         select(Label)
         .join(Label.assessment)

@@ -132,7 +132,7 @@ class Adaptation(Base):
         )
 
 
-def with_support() -> Select[tuple[Adaptation]]:
+def with_support() -> Select[Adaptation]:
     scans = selectinload(Adaptation.support).joinedload(SupportScan.assessment)
     return select(Adaptation).options(
         scans.undefer(Assessment.embedding), scans.options(joinedload(Assessment.study))

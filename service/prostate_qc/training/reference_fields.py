@@ -33,7 +33,7 @@ def read_reference(row: Row, phase_direction: Array | None) -> Volume:
         raise row.error("a field of one component needs 'phase_axis' (row or col).")
     else:
         vectors = parts[0].voxels[..., None] * phase_direction
-    return Volume((scale * vectors).astype(np.float32), parts[0].affine)
+    return Volume(np.asarray(scale * vectors, np.float32), parts[0].affine)
 
 
 @dataclass(frozen=True)
