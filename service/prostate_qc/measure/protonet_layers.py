@@ -54,7 +54,7 @@ class FiLM(nn.Module):
 
 
 class Conv(nn.Conv3d):
-    """It pads a map that is shallower than the kernel itself: there, oneDNN's bfloat16 gradient is garbage."""
+    """Pads a map shallower than the kernel beforehand: else oneDNN's bfloat16 gradient is garbage."""
 
     def __init__(self, inputs: int, outputs: int, kernel: Size, stride: Size) -> None:
         self.margin = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
