@@ -47,7 +47,7 @@ class FieldComparison:
     def of(cls, row: Row, reference: Volume, maps: Maps, phase_direction: Array) -> Self:
         grid = maps.displacement.grid
         gland = maps.t2_gland.resampled(grid)
-        inside, known = gland.voxels > 0.5, np.isfinite(reference.voxels).all(-1)
+        inside, known = gland.voxels > 0.5, np.isfinite(reference.voxels.sum(-1))
         covered = Volume(known.astype(np.float32), reference.affine).resampled(grid).voxels[inside].mean()
         if covered < LEAST_COVERED:
             raise row.error(f"the field covers only {covered:.0%} of the gland.")
