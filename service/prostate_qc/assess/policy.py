@@ -143,7 +143,7 @@ def _second_opinions(finding: Finding) -> Iterator[Concern]:
     elif probability >= ENSEMBLE_SEVERE:
         text = "The measured warp is small, but the outlines and the field together look like a severe scan."
         yield Concern(REVIEW, "ensemble_disagrees", text)
-    # Only a set of the site's own scans has neighbours. The bundle's adds false alarms and catches nothing.
+    # Only a set of the site's own scans has neighbours. The bundle's errs too often to vote.
     if prototypes and prototypes.nearest and prototypes.probability >= PROTOTYPES_SEVERE:
         text = "The measured warp is small, but the scan resembles those that this site labelled severe."
         yield Concern(REVIEW, "prototypes_disagree", text)

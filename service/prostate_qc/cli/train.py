@@ -22,7 +22,7 @@ def segmenter(
     out: Out,
     fold: Fold = None,
     start: Start = None,
-    steps: Count = 7000,
+    steps: Count = 9000,
     batch: Count = 3,
     rate: Rate = 2e-3,
     seed: int = 0,
@@ -40,7 +40,7 @@ def displacement(
     out: Out,
     fold: Fold = None,
     start: Start = None,
-    steps: Count = 7500,
+    steps: Count = 6000,
     batch: Count = 3,
     rate: Rate = 1.3e-3,
     seed: int = 0,
@@ -54,7 +54,7 @@ def displacement(
 
 @app.command()
 def ensemble(
-    cases: Cases, out: Out, fold: Fold = None, trials: Count = 250, work: Work = Path("runs")
+    cases: Cases, out: Out, fold: Fold = None, trials: Count = 200, work: Work = Path("runs")
 ) -> None:
     """Fit AutoIQ's ensemble to what the networks in the bundle measure on simulated exams."""
     from prostate_qc.training.calibration import fit_bundle_ensemble

@@ -11,7 +11,6 @@ SEGMENTER = "segmenter.safetensors"
 DISPLACEMENT = "displacement.safetensors"
 ENSEMBLE = "ensemble.json"
 PROTOTYPES = "prototypes.json"
-MANIFEST = "manifest.json"
 NETWORKS = (SEGMENTER, DISPLACEMENT, PROTONET)
 
 

@@ -23,7 +23,8 @@ from prostate_qc.measure.unet import GlandNetwork
 MARGIN_MM = np.array([22.0, 22.0, 12.0])
 CENTRAL_MM = 60.0  # a candidate this far from the image's centre counts half
 SMALLEST_ML, LARGEST_ML = 8.0, 600.0
-LEAST_CONFIDENCE = 0.82  # the mean probability inside the outline
+# The least mean probability inside the outline, by volume: a small gland is mostly soft edge.
+LEAST_CONFIDENCE = ((15.0, 150.0), (0.79, 0.88))
 
 
 class Segmenter:
@@ -38,9 +39,9 @@ class Segmenter:
             box = box_around(gland, image.grid.axes, MARGIN_MM)
             gland = Volume(_one_piece(self._outline(*on_grid(image, box, self._device))), box.affine)
         inside = gland.voxels[gland.voxels > 0.5]
-        if (
-            SMALLEST_ML <= inside.size * gland.grid.voxel_ml <= LARGEST_ML
-            and inside.mean() >= LEAST_CONFIDENCE
+        volume_ml = inside.size * gland.grid.voxel_ml
+        if SMALLEST_ML <= volume_ml <= LARGEST_ML and inside.mean() >= np.interp(
+            volume_ml, *LEAST_CONFIDENCE
         ):
             return gland
         text = "No prostate was found. It may have been removed, or lie outside the images."

@@ -25,7 +25,9 @@ def stack(*layers: nn.Module) -> nn.Sequential:
 def folded(images: Tensor) -> Tensor:
     """Each 2 × 2 pixels as channels of one. Convolutions with few channels waste the processor."""
     batch, channels, slices, height, width = images.shape
-    parts = images.reshape(batch, channels, slices, height // 2, 2, width // 2, 2).permute(0, 2, 3, 5, 1, 4, 6)
+    parts = images.reshape(batch, channels, slices, height // 2, 2, width // 2, 2).permute(
+        0, 2, 3, 5, 1, 4, 6
+    )
     return parts.flatten(4).permute(0, 4, 1, 2, 3)
 
 

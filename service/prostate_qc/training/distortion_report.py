@@ -9,7 +9,6 @@ from typing import get_args
 import numpy as np
 
 from prostate_qc.assess.policy import cannot_assess, judge
-from prostate_qc.assess.prototypes import DISTORTION
 from prostate_qc.assess.scores import Scores
 from prostate_qc.assess.site import Site, default_site
 from prostate_qc.measure.models import Models
@@ -124,9 +123,6 @@ def _classes(trials: Sequence[Trial], site: Site) -> str:
             for each in findings
         ],
         "AutoIQ's ensemble": [each.rescan_probability for each in findings],
-        "the bundle's prototypes": [
-            each.prototypes[DISTORTION].probability if each.prototypes else None for each in findings
-        ],
     }
     severe, patients = np.array([is_severe(trial) for trial in trials]), [trial.patient for trial in trials]
     rows = []
