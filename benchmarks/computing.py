@@ -38,6 +38,7 @@ def warm(bench: Bench) -> Iterator[Row]:
 
 def _peers_s(bench: Bench, ours: Examination) -> tuple[list[float], float]:
     import taps
+
     from benchmarks.elastix_accuracy import elastix_field
 
     folder = read_folder(bench.real_exam().images)

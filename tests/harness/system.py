@@ -15,8 +15,8 @@ _handed_out = set()
 
 
 def require(program):
-    """The path of a system program. The virtual environment is passed over: it has a storescu of its own."""
-    folders = [folder for folder in os.get_exec_path() if Path(folder) != Path(sys.executable).parent]
+    """The path of a system program. Python environments are passed over: pynetdicom has a storescu too."""
+    folders = [folder for folder in os.get_exec_path() if not Path(folder, "prostate-qc").exists()]
     folders += ["/usr/sbin", *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
     path = shutil.which(program, path=os.pathsep.join(folders))
     if path is None:

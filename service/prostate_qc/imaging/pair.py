@@ -91,7 +91,7 @@ def prepare_t2(t2: Volume) -> Volume:
 def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair:
     """Align the DWI to the coordinates of `t2`, which comes from `prepare_t2`, and resample it."""
     low, images_used = _lowest(dwi)
-    high, high_b = _highest(dwi, low)
+    high, high_b = highest(dwi, low)
     turned, order = upright(low)
     phase = {PhaseAxis.ROW: 0, PhaseAxis.COL: 1, None: None}[dwi.phase_axis]
 
@@ -148,7 +148,7 @@ def _lowest(dwi: Diffusion) -> tuple[Volume, str]:
     raise UnusableImage("no_dwi", "The attempt has no diffusion image.")
 
 
-def _highest(dwi: Diffusion, low: Volume) -> tuple[Volume, float]:
+def highest(dwi: Diffusion, low: Volume) -> tuple[Volume, float]:
     """An acquired high-b image, else one calculated from the acquired b-values, else the nearest thing."""
     if dwi.acquired and max(dwi.acquired) >= HIGH_B:
         return dwi.acquired[max(dwi.acquired)], max(dwi.acquired)

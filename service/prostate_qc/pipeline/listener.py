@@ -8,7 +8,7 @@ from collections import Counter
 from ipaddress import ip_address
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, config
 from pynetdicom import AE, VerificationPresentationContexts, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
@@ -152,6 +152,7 @@ def run_listener(store: Store, stop: threading.Event) -> None:
 
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # whatever a console sends is acknowledged
     _config.LOG_HANDLER_LEVEL = "none"
+    config.settings.reading_validation_mode = config.IGNORE  # `read_header` checks the UIDs that matter
     ae = AE(settings.ae_title)
     ae.supported_contexts = VerificationPresentationContexts
     ae.maximum_associations = MAX_ASSOCIATIONS

@@ -70,17 +70,17 @@ def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
         uniform(0, 0.13) * fine + uniform(0, 0.12) * medium * gland
     )
 
-    unsuppressed = torch.zeros_like(t2)
-    if scene.chance(0.2):
-        failed = (broad + uniform(-1, 1.5)).clamp(0, 1) * uniform(0.2, 0.8)
-        unsuppressed = (t2 - 0.5).clamp(min=0) * (1 - watery) * failed
+    left = scene.log_uniform(0.008, 0.12) * torch.exp(0.5 * broad)
+    if scene.chance(0.15):  # fat suppression failed in places
+        left = left + (broad + uniform(-1, 1.5)).clamp(0, 1) * uniform(0.1, 0.5)
+    unsuppressed = (t2 - 0.5).clamp(0, 1.3) * (1 - watery) * left
 
     # Fluid diffuses fastest; in the gland, what is bright on T2 diffuses faster, and tumours slowest.
     free = uniform(1.1, 1.5) + uniform(0.2, 0.8) * (t2.clamp(max=2) - 1) + uniform(0.03, 0.15) * fine.flip(1)
     if scene.chance(0.4):
         lesion = scene.blob(scene.direction() * (side, back, top) * 0.7, uniform(4, 10, 3), 2)
         free = torch.lerp(free, torch.tensor(uniform(0.6, 0.9)), lesion)
-    adc = torch.lerp(_curve(t2, [1.2, 1.4, 1.3, 1.1, *[uniform(0.3, 1.0)] * 3]) + 0.12 * medium, free, watery)
+    adc = torch.lerp(_curve(t2, [1.2, 1.4, 1.3, 1.1, *[uniform(0.7, 1.5)] * 3]) + 0.12 * medium, free, watery)
     return Tissue(water, unsuppressed, torch.lerp(adc, torch.tensor(3.0), bladder).clamp(0.2, 3.2))
 
 

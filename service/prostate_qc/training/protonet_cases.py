@@ -19,6 +19,8 @@ from safetensors.torch import load_file, save_file
 from scipy import ndimage
 from torch import Tensor
 
+from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.pair import highest
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.embedder import crop_around, cropped, soft_outline
 from prostate_qc.measure.protonet import Architecture
@@ -35,7 +37,8 @@ LARGEST_WARP_MM = 10.0
 WARPS_PER_POSE = 4
 FIELD_STRIDE = (1, 2, 2)
 GLAND_ADC = 1.3e-3
-B_SHARES = {50: 0.1, 800: 0.15, 1400: 0.55, 2000: 0.2}
+# From two b-values, the network gets the calculated high-b image.
+B_SHARES = {(50,): 0.08, (800,): 0.12, (1400,): 0.3, (50, 800): 0.32, (2000,): 0.18}
 TRAINING_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.5, 1.5, 3.0]), (20, 72, 72))
 
 
@@ -135,12 +138,13 @@ def training_cases(
         centred = crop_around(posed.gland, posed.t2, design)
         for turn in range(WARPS_PER_POSE):
             exam = posed.again(rng, draw_warp(rng, severe=bool(turn % 2)))
-            b = float(rng.choice(list(B_SHARES), p=list(B_SHARES.values())))
+            b_values = list(B_SHARES)[rng.choice(len(B_SHARES), p=list(B_SHARES.values()))]
             fault = int(rng.integers(1, len(FAULTS) + 1)) if rng.random() < fault_share else 0
-            t2, dwi = acquire(exam, [b], fault)
+            t2, dwi = acquire(exam, b_values, fault)
+            high, b = highest(Diffusion(dwi), dwi[b_values[0]])
             crop = design.crop(centred.centre_mm + rng.normal(0, 1.2, 3), centred.axes)
             truth = _fields(exam, crop) if fields else None
-            images = cropped(t2, dwi[b], posed.gland, crop)
+            images = cropped(t2, high, posed.gland, crop)
             images[2] = _misdrawn(images[2], crop, rng)
             yield Samples.one(images, b, exam.warp.size_mm, patients.index(anatomy.patient), fault, truth)
 

@@ -27,13 +27,17 @@ def with_patch(volume: Volume, centre_mm: Array, radius_mm: float, factor: float
 
 @dataclass(frozen=True)
 class Protocol:
-    """`noise` is the deviation in each channel of the complex image, where the gland's signal is 1."""
+    """`noise` is the deviation in each channel of the complex image, where the gland's signal is 1.
+
+    `floor` is the share of it that averaging leaves as a grey floor, as when magnitudes are averaged.
+    """
 
     pixel_mm: float
     slice_mm: float
     blur_mm: float
     noise: float
     ghost: float = 0.0
+    floor: float = 0.0
 
     @classmethod
     def diffusion(cls, scene: Scene) -> Self:
@@ -44,6 +48,7 @@ class Protocol:
             blur_mm=uniform(0.3, 1.2),
             noise=scene.log_uniform(0.015, 0.13),
             ghost=uniform(0.03, 0.15) * scene.chance(0.15),
+            floor=uniform(0.3, 1) * scene.chance(0.5),
         )
 
     @classmethod
@@ -68,6 +73,7 @@ class Protocol:
             )
         if (height, width) != grid.shape[1:]:
             signal = F.interpolate(signal[:, None], (height, width), mode="bilinear")[:, 0]
+        signal = (signal.square() + (self.floor * self.noise) ** 2 * (1 - 1 / averages)).sqrt()
         real, imaginary = scene.white_noise(2, depth, height, width) * (self.noise / averages**0.5)
         acquired = Grid.around(grid.centre_mm, grid.axes, grid.extent_mm / counts, (depth, height, width))
         return Volume(torch.hypot(signal + real, imaginary).numpy(), acquired.affine)

@@ -67,7 +67,7 @@ def example(anatomy: Anatomy, rng: np.random.Generator) -> Tensor:
 
 def draw_b(rng: np.random.Generator) -> float:
     """Mostly the low b-values that distortion is measured on."""
-    return rng.uniform(0, 120) if rng.random() < 0.75 else rng.uniform(300, 1800)
+    return rng.uniform(0, 120) if rng.random() < 0.7 else rng.uniform(400, 2000)
 
 
 def acquired_part(rng: np.random.Generator, shape: tuple[int, int, int]) -> Tensor:

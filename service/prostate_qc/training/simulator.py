@@ -23,6 +23,10 @@ from prostate_qc.training.warp import displace
 
 EXAM_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.25, 1.25, 3.0]), (30, 112, 112))
 SNUG_MARGIN_MM = np.array([24.0, 26.0, 9.0])
+FAT_SHIFT_MM = (
+    6.0,
+    40.0,
+)  # fat resonates off water, so echo-planar imaging shows it far along the phase axis
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,11 @@ class Exam:
         else:
             tissue = Tissue(image.clamp(min=1e-4) ** self.rng.uniform(0.7, 1.3), image * 0, image * 0)
         gain = shading(self.scene, falloff) * self.field.signal * (1 - self.field.gas)
-        return Tissue(tissue.water * gain, tissue.fat * gain, tissue.adc)
+        shift = (
+            self.rng.choice([-1, 1]) * self.rng.uniform(*FAT_SHIFT_MM) / self.grid.spacing_mm[self.phase_axis]
+        )
+        fat = (tissue.fat * gain).roll(round(shift), 2 - self.phase_axis)
+        return Tissue(tissue.water * gain, fat, tissue.adc)
 
     def displaced(self, signal: Tensor) -> Tensor:
         spacing = float(self.grid.spacing_mm[self.phase_axis])
