@@ -1,6 +1,7 @@
 """A seeded, resumable training loop with a progress bar."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -36,6 +37,17 @@ class Schedule:
         return self.rate * min(1, (step + 1) / WARM_UP_STEPS, (1 - step / self.steps) / self.cooling)
 
 
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """Gradients that small count for nothing, and make a processor many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_subnormals()
 def fit(
     network: nn.Module,
     losses: Callable[[np.random.Generator], dict[str, Tensor]],

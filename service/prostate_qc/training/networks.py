@@ -39,7 +39,6 @@ class Training(Generic[Network]):
             scan = Pelvis(seed).scan(EXAM_GRID)
             anatomies.append(Anatomy.of(f"phantom-{seed}", scan.t2, scan.gland, is_t2=True))
         torch.manual_seed(schedule.seed)
-        torch.set_flush_denormal(True)
         network = placed(self.make(), choose_device(), start)
         weights = bundle / self.file_name
         checkpoint = weights.with_suffix(".checkpoint")

@@ -44,7 +44,6 @@ class Learner(nn.Module):
     def __init__(self, recipe: Recipe, device: torch.device, start_from: Path | None = None) -> None:
         super().__init__()
         torch.manual_seed(recipe.seed)
-        torch.set_flush_denormal(True)
         self.recipe, self.device, self.alpha = recipe, device, 0.0
         self.network = ProtoNet.load(start_from) if start_from else ProtoNet(recipe.architecture)
         design = self.network.design
