@@ -15,6 +15,7 @@ from prostate_qc.errors import UnusableImage
 
 _START_OF_FRAME = (0xC3, 0xF7)  # lossless JPEG, and JPEG-LS
 _START_OF_SCAN = 0xDA
+_APPLICATION = range(0xE0, 0xF0)
 
 
 def stored_frames(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[NDArray[np.integer]]:
@@ -50,13 +51,13 @@ def _decoded(data: bytes, pixels: Pixels, indices: Sequence[int]) -> Iterator[ND
         "photometric_interpretation": "MONOCHROME2",
     }
     for index in indices:
-        # A decoder allocates what its stream asks for, whatever the header that passed the limits said.
-        if pixels.transfer_syntax != uid.RLELossless and _size(streams[index]) != (
-            pixels.rows,
-            pixels.columns,
-        ):
-            raise ValueError("the compressed frame is not of the stated size")
-        yield decoder.as_array(encapsulate([streams[index]]), decoding_plugin=plugin, **layout)[0]
+        stream = streams[index]
+        if pixels.transfer_syntax != uid.RLELossless:
+            size, stream = _vetted(stream)
+            # A decoder allocates what its stream asks for, whatever the header that passed the limits said.
+            if size != (pixels.rows, pixels.columns):
+                raise ValueError("the compressed frame is not of the stated size")
+        yield decoder.as_array(encapsulate([stream]), decoding_plugin=plugin, **layout)[0]
 
 
 def _plugin(syntax: str) -> str:
@@ -68,14 +69,14 @@ def _plugin(syntax: str) -> str:
     return "pydicom" if syntax == uid.RLELossless else "gdcm"
 
 
-def _size(stream: bytes) -> tuple[int, ...]:
-    """Rows and columns, from the SIZ segment of JPEG 2000 or the frame header of JPEG and JPEG-LS."""
-    if not stream.startswith(b"\xff\xd8"):
+def _vetted(stream: bytes) -> tuple[tuple[int, ...], bytes]:
+    """The rows and columns that a stream states, and the stream without the notes of applications."""
+    if not stream.startswith(b"\xff\xd8"):  # JPEG 2000, which has them in its SIZ segment
         right, bottom, left, top = struct.unpack_from(">4I", stream, stream.index(b"\xff\x4f\xff\x51") + 8)
-        return bottom - top, right - left
+        return (bottom - top, right - left), stream
     size: tuple[int, ...] = ()
-    at, marker = 2, 0
-    while marker != _START_OF_SCAN:  # GDCM aborts on what these checks keep from it
+    kept, at, marker = [stream[:2]], 2, 0
+    while marker != _START_OF_SCAN:  # GDCM aborts on what this loop keeps from it
         lead, marker, length = struct.unpack_from(">BBH", stream, at)
         if lead != 0xFF or marker < 0xC0 or 0xD0 <= marker <= 0xD9:
             raise ValueError("no marker where a segment should start")
@@ -84,5 +85,7 @@ def _size(stream: bytes) -> tuple[int, ...]:
             if size or components != 1 or not 2 <= precision <= 16:
                 raise ValueError("not one greyscale frame")
             size = rows, columns
-        at += 1 if marker == 0xFF else 2 + length
-    return size
+        start, at = at, at + (1 if marker == 0xFF else 2 + length)
+        if marker not in _APPLICATION:
+            kept.append(stream[start:at])
+    return size, b"".join([*kept, stream[at:]])

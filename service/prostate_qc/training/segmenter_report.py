@@ -22,7 +22,13 @@ def segmenter_report(cases: Path, bundle: Path, fold: int | None) -> str:
     for (contrast, masks), group in groups.items():
         scores, patients = [_dice(models, case) for case in group], [case.patient for case in group]
         rows.append(
-            [contrast, masks, len(set(patients)), mean_with_interval(scores, patients), f"{min(scores):.2f}"]
+            [
+                contrast,
+                masks,
+                len(set(patients)),
+                mean_with_interval(scores, patients, ".3f"),
+                f"{min(scores):.2f}",
+            ]
         )
     return table(["Image", "Masks", "Patients", "Mean Dice (95 % interval)", "Lowest"], rows)
 

@@ -1,6 +1,7 @@
 """Damaged and oversized objects get a reason, and harm nothing else."""
 
 import struct
+import subprocess
 import tracemalloc
 from contextlib import suppress
 
@@ -17,11 +18,13 @@ from prostate_qc.dicom import limits
 from prostate_qc.dicom.header import Header
 from prostate_qc.dicom.limits import Refused
 from prostate_qc.dicom.load import load_diffusion, load_volume
+from prostate_qc.dicom.mr_writer import save
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.dicom.series import read_series
 from prostate_qc.errors import UnusableImage
 from tests.harness import series as make
 from tests.harness.series import Study, encoded
+from tests.harness.system import require
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 T2, DWI = make.t2(), make.dwi()
@@ -218,3 +221,14 @@ def test_a_damaged_stream_is_decoded_or_named_but_kills_nothing(data, name, at, 
         assert load_volume(series.stack, study.files.__getitem__).grid.shape[1:] == (256, 256)
     except UnusableImage as error:
         assert error.code == "unreadable_image"
+
+
+def test_a_jpeg_of_an_unknown_jfif_version_is_read_all_the_same(tmp_path):
+    images = make.t2(geometry={"shape": (3, 64, 64)})
+    files = []
+    for path in save(images, tmp_path):
+        subprocess.run([require("dcmcjpeg"), path, path], check=True)
+        encoded = path.read_bytes()
+        assert b"JFIF\0\1" in encoded
+        files.append(encoded.replace(b"JFIF\0\1", b"JFIF\0\7"))
+    assert (Study(files).t2().voxels == Study(images).t2().voxels).all()
