@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import computing, receiving, serving, sizes
+from benchmarks import computing, receiving, serving, sizes, training
 from benchmarks.bench import Bench
 
 # `requests` comes last among those that share a service, since it fills the database.
@@ -22,7 +22,7 @@ ON_ONE_SERVICE = [
     sizes.large,
     serving.requests,
 ]
-ALONE = [serving.backlog, computing.cold, computing.warm, computing.gpu]
+ALONE = [serving.backlog, computing.cold, computing.warm, computing.gpu, training.training]
 NAMES = ", ".join(run.__name__ for run in ON_ONE_SERVICE + ALONE)
 
 

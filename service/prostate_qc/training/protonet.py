@@ -103,7 +103,9 @@ class Learner(nn.Module):
         with autocast(self.device):
             encoding = self.network(images, b_index)
         if recipe.adversary_weight:
-            guess = self.discriminator(reverse_gradient(encoding.dwi.float(), self.alpha))
+            # Standardised, or the branch would beat the adversary by inflating its features without end.
+            features = F.layer_norm(encoding.dwi.float(), encoding.dwi.shape[1:])
+            guess = self.discriminator(reverse_gradient(features, self.alpha))
             parts["adversary"] = recipe.adversary_weight * F.cross_entropy(guess, b_index)
         if recipe.field_weight:
             fields = batch.fields.to(self.device).flip(mirrors).float()
