@@ -53,8 +53,9 @@ def judge(measured: Measurements, faults: Sequence[Note], site: Site) -> Finding
         return _decided(finding, concerns)
 
     finding = _with_figures(finding, measured, site)
+    concerns += _shift(measured, site.limits)  # of equally grave concerns, the first names the cause
     concerns += list(_warp(measured, site.limits)) or _second_opinions(finding)
-    concerns += [*_signal(measured), *_shift(measured, site.limits)]
+    concerns += _signal(measured)
     if not concerns:
         warp_mm, limit_mm = measured.displacement.local_p95_mm, site.limits.acceptable_mm
         text = f"The gland is warped by {warp_mm:.1f} mm, within the limit of {limit_mm:g} mm."

@@ -29,7 +29,7 @@ def distortion(
     bundle: Bundle = None,
     fold: Fold = None,
     exams: Exams = None,
-    trials: Count = 1050,
+    trials: Count = 1100,
     real_trials: Count = 48,
     work: Work = Path("runs"),
 ) -> None:

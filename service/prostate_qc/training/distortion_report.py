@@ -22,7 +22,7 @@ from prostate_qc.training.reporting import interval, mean_with_interval, table
 from prostate_qc.training.trial_log import logged
 from prostate_qc.training.trials import Trial, draw_warps, real_trials, real_warps, simulated_trials
 
-SEED = 2
+SEED = 5
 BANDS_MM = ((0, 2), (2, 3), (3, 5), (5, 6), (6, 7), (7, 11))
 
 
