@@ -26,7 +26,10 @@ MASK_MARGIN_MM = 9.0
 
 
 def elastix_field(pair: Pair, gland: Volume) -> Volume:
-    """Mutual information in the widened gland: a rigid step, then a B-spline that moves along phase alone."""
+    """Mutual information in the widened gland, under a B-spline that moves along phase alone.
+
+    A rigid step before it only makes elastix slower and worse, since the added warps hold no motion.
+    """
     box = phase_box(gland, pair.dwi_axes[:, pair.phase_index])
     distance_mm = ndimage.distance_transform_edt(gland.resampled(box).voxels < 0.5, box.spacing_mm[::-1])
 
@@ -36,16 +39,11 @@ def elastix_field(pair: Pair, gland: Volume) -> Volume:
         return result
 
     settings = itk.ParameterObject.New()
-    rigid, spline = (
-        settings.GetDefaultParameterMap("rigid", 2),
-        settings.GetDefaultParameterMap("bspline", 3, 12.0),
-    )
-    rigid["AutomaticTransformInitialization"] = ["false"]
+    spline = settings.GetDefaultParameterMap("bspline", 2, 16.0)
     spline["MovingImageDerivativeScales"] = ["1", "0", "0"]
-    for stage in (rigid, spline):
-        stage["ImageSampler"] = ["RandomSparseMask"]
-        stage["WriteResultImage"] = ["false"]
-        settings.AddParameterMap(stage)
+    spline["ImageSampler"] = ["RandomSparseMask"]
+    spline["WriteResultImage"] = ["false"]
+    settings.AddParameterMap(spline)
     t2, dwi = (
         image(smoothed_for(each, box.spacing_mm).resampled(box).voxels) for each in (pair.t2, pair.low)
     )

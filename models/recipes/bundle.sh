@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Rebuilds the built-in bundle: models/recipes/bundle.sh CASES.csv OUT
+# OUT/held-out never sees fold 0 and is the one to measure. OUT/all goes on from it with every patient.
+# Run it again after a stop: finished stages are passed over, and the stopped one resumes.
+set -euo pipefail
+cases=$1 out=$2 recipes=$(dirname "$0")
+
+# stage MODEL FOLDER [the stage to go on from] -- OPTIONS
+stage() {
+    local model=$1 folder=$2 start=()
+    [[ $3 == -- ]] || { start=(--start "$out/$3/$model.safetensors"); shift; }
+    [[ -f $out/$folder/$model.safetensors ]] ||
+        prostate-qc train "$model" "$cases" --out "$out/$folder" "${start[@]}" "${@:4}"
+}
+
+stage segmenter first -- --fold 0 --steps 5400 --rate 2e-3
+stage segmenter held-out first -- --fold 0 --steps 5000 --rate 1.4e-3 --seed 1
+stage displacement first -- --fold 0 --steps 6000 --rate 1.3e-3
+stage displacement held-out first -- --fold 0 --steps 3500 --rate 8e-4 --seed 1
+stage protonet first -- --fold 0 --recipe "$recipes/protonet-bundle.toml"
+stage protonet second first -- --fold 0 --recipe "$recipes/protonet-bundle-2.toml"
+stage protonet held-out second -- --fold 0 --recipe "$recipes/protonet-bundle-3.toml"
+prostate-qc train ensemble "$cases" --out "$out/held-out" --fold 0
+
+stage segmenter all held-out -- --steps 2000 --rate 7e-4 --seed 2
+stage displacement all held-out -- --steps 1200 --rate 4e-4 --seed 2
+cp "$out"/held-out/{protonet.safetensors,prototypes.json,ensemble.json} "$out/all"
+(cd "$out/all" && sha256sum -- *.safetensors *.json >manifest.sha256)
