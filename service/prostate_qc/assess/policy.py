@@ -13,7 +13,7 @@ from prostate_qc.results import Cause, Finding, Limits, Measurements, Note, Reco
 
 ACCEPT, REVIEW, RESCAN, CANNOT_ASSESS = Recommendation
 LEAST_MATCH = 0.5
-UNCOVERED = 0.03  # of the gland: under the 5 % that is never accepted, by the error of measuring it
+UNCOVERED = 0.02  # of the gland: under the 5 % that is never accepted, by the error of measuring it
 BADLY_UNCOVERED = 0.1
 MOSTLY_UNCOVERED = 0.5
 DOUBT_BELOW, DOUBT_ABOVE = 0.75, 1.5  # expected errors that the true warp may lie from the reading

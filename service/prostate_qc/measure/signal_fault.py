@@ -5,7 +5,6 @@ A patch counts only where the T2 does not explain it: a cyst is bright on both, 
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
@@ -16,7 +15,7 @@ VOID = 0.36  # of the gland's median signal, and of what the T2 predicts
 PILE_UP = 1.7
 CRUSHED = 0.3  # tissue squeezed into this share of its length
 SHADING_MM, MOST_SHADING = 10.0, 1.45  # the two scans' coil falloffs differ this smoothly, and this much
-RIND_MM = 5.0  # a dark layer no deeper is fat that the outline took in
+SURELY_GLAND = 0.995  # a dark patch that reaches no such voxel may be fat that the outline took in
 
 
 def largest_fault_ml(alignment: Alignment, *, t2_weighted: bool) -> float:
@@ -27,22 +26,23 @@ def largest_fault_ml(alignment: Alignment, *, t2_weighted: bool) -> float:
     if not inside.any():
         return 0.0
     level = signal / signal[inside].median().clamp(min=1e-20)
-    t2, spacing_mm = blur(alignment.t2, (0.8, 0.8, 0.3)), alignment.box.spacing_mm
+    t2 = blur(alignment.t2, (0.8, 0.8, 0.3))
     unexplained = level / (t2 / t2[inside].median()).clamp(min=0.1) ** 0.8
     shading = unexplained.clamp(1 / MOST_SHADING, MOST_SHADING).log()
-    total, weight = blur(torch.stack([shading * inside, inside.float()]), SHADING_MM / spacing_mm)
+    total, weight = blur(
+        torch.stack([shading * inside, inside.float()]), SHADING_MM / alignment.box.spacing_mm
+    )
     unexplained = unexplained / (total / weight.clamp(min=1e-4)).exp()
 
     void = (level < VOID) & (unexplained < VOID * 1.2)
     pile_up = alignment.stretch() < CRUSHED
     if t2_weighted:
         pile_up |= (level > PILE_UP) & (unexplained > PILE_UP)
-    depth_mm = ndimage.distance_transform_edt(alignment.gland.cpu().numpy() > 0.5, spacing_mm[::-1])
-    voxels = max(_largest(void & inside, depth_mm > RIND_MM), _largest(pile_up & inside, depth_mm > 0))
-    return voxels * alignment.box.voxel_ml
+    sure = alignment.gland >= alignment.gland[inside].median().clamp(max=SURELY_GLAND)
+    return max(_largest(void & inside, sure), _largest(pile_up & inside, inside)) * alignment.box.voxel_ml
 
 
-def _largest(fault: Tensor, reaching: NDArray[np.bool_]) -> int:
+def _largest(fault: Tensor, reaching: Tensor) -> int:
     """The voxels of the largest connected patch that reaches into `reaching`."""
     patches = ndimage.label(fault.cpu().numpy())[0]
-    return int(np.bincount(patches.ravel())[patches[reaching & (patches > 0)]].max(initial=0))
+    return int(np.bincount(patches.ravel())[patches[(fault & reaching).cpu().numpy()]].max(initial=0))
