@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save, save_file
 from torch import Tensor, nn
 
 from prostate_qc.errors import ProstateQCError
@@ -82,7 +82,9 @@ def fit(
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
-    save_file({name: value.half().contiguous().cpu() for name, value in network.state_dict().items()}, path)
+    path.write_bytes(
+        save({name: each.half().contiguous().cpu() for name, each in network.state_dict().items()})
+    )
 
 
 class _Optimiser:
