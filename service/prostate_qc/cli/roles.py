@@ -23,6 +23,7 @@ from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.schema import migrate
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 STOP_DEADLINE_S = 10
 
 
@@ -66,7 +67,8 @@ def run_all(settings: Settings) -> None:
     start_logging("serve", settings.log_level)
     prepare(settings)
     children: dict[ServiceRole, BaseProcess] = {}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt_once)
     try:
         while True:
             for role in [role for role in ServiceRole if role not in children]:
@@ -91,6 +93,13 @@ def run_all(settings: Settings) -> None:
             child.kill()
 
 
+def _interrupt_once(*_: object) -> None:
+    """A second signal would cut the stopping short, and leave roles running."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def _child(settings: Settings, role: ServiceRole) -> None:
     def die_with_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -102,7 +111,7 @@ def _child(settings: Settings, role: ServiceRole) -> None:
 
 
 def _on_signal(stop: threading.Event) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: in_background(stop.set))  # a handler must not wait for a lock
 
 
