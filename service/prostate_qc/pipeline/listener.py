@@ -22,7 +22,7 @@ from prostate_qc.pipeline.connection import MAX_PDU_BYTES, Connection
 from prostate_qc.pipeline.encoding import as_file
 from prostate_qc.pipeline.logs import log
 from prostate_qc.pipeline.pauses import Pauses
-from prostate_qc.pipeline.pulse import heartbeat, surviving
+from prostate_qc.pipeline.pulse import heartbeat, surviving, wait_for
 from prostate_qc.settings import Settings
 from prostate_qc.store import audit, metrics, scanners
 from prostate_qc.store.database import Store
@@ -172,7 +172,7 @@ def run_listener(store: Store, stop: threading.Event) -> None:
     accepting = threading.Thread(target=server.serve_forever, args=(5,), daemon=True)
     accepting.start()
     with heartbeat(store, ServiceRole.LISTENER, accepting.is_alive):
-        stop.wait()
+        wait_for(stop)
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -26,6 +26,12 @@ def surviving(chore: str) -> Iterator[None]:
         log.exception("A chore failed", extra={"chore": chore})
 
 
+def wait_for(stop: threading.Event) -> None:
+    """In turns: a signal that lands on another thread is handled only when the main thread wakes."""
+    while not stop.wait(0.5):
+        pass
+
+
 def in_background(work: Callable[[], object]) -> None:
     threading.Thread(target=work, daemon=True).start()
 

@@ -16,7 +16,7 @@ from prostate_qc.pipeline.failures import note_failure
 from prostate_qc.pipeline.lanes import PAUSE_S, Lanes
 from prostate_qc.pipeline.logs import log
 from prostate_qc.pipeline.pacs import send_report
-from prostate_qc.pipeline.pulse import every, heartbeat, in_background
+from prostate_qc.pipeline.pulse import every, heartbeat, in_background, wait_for
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.jobs import APPLICATION, JOBS_VERSION, Job, client
@@ -45,7 +45,7 @@ def run_worker(store: Store, role: ServiceRole, stop: threading.Event) -> None:
             in_background(partial(_answer_bell, store, role))
             every(PAUSE_S, lanes.mend)
             housekeeping.start(store, role)
-            stop.wait()
+            wait_for(stop)
             lanes.close()
     finally:
         lanes.close()
