@@ -73,12 +73,18 @@ def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Te
     return voxels
 
 
+def local_mean(weighted: Tensor, weights: Tensor, sigma: Array) -> Tensor:
+    """A blur over only what has weight. `weighted` is the values times `weights`; `sigma` is in voxels."""
+    total, weight = blur(torch.stack([weighted, weights]), sigma)
+    return total / weight.clamp(min=1e-3)
+
+
 def normalised(image: Tensor, known: Tensor) -> Tensor:
     """The log of each voxel over its surroundings, which cancels the scanner's scale and a coil's falloff."""
     image = image.clamp(min=0) * known
-    total, weight = blur(torch.stack([image, known]), (12.0, 12.0, 0.7))
+    surroundings = local_mean(image, known, np.array([12.0, 12.0, 0.7]))
     floor = 0.05 * image.sum() / known.sum().clamp(min=1) + 1e-20
-    return 1.5 * torch.log(0.2 + image / (total / weight.clamp(min=1e-3) + floor)) * known
+    return 1.5 * torch.log(0.2 + image / (surroundings + floor)) * known
 
 
 def box_around(gland: Volume, axes: Array, margin_mm: Array) -> Grid:

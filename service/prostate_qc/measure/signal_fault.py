@@ -4,12 +4,11 @@ A patch counts only where the T2 does not explain it: a cyst is bright on both, 
 """
 
 import numpy as np
-import torch
 from scipy import ndimage
 from torch import Tensor
 
 from prostate_qc.measure.alignment import Alignment
-from prostate_qc.measure.sampling import blur
+from prostate_qc.measure.sampling import blur, local_mean
 
 VOID = 0.36  # of the gland's median signal, and of what the T2 predicts
 PILE_UP = 1.7
@@ -29,10 +28,8 @@ def largest_fault_ml(alignment: Alignment, *, t2_weighted: bool) -> float:
     t2 = blur(alignment.t2, (0.8, 0.8, 0.3))
     unexplained = level / (t2 / t2[inside].median()).clamp(min=0.1) ** 0.8
     shading = unexplained.clamp(1 / MOST_SHADING, MOST_SHADING).log()
-    total, weight = blur(
-        torch.stack([shading * inside, inside.float()]), SHADING_MM / alignment.box.spacing_mm
-    )
-    unexplained = unexplained / (total / weight.clamp(min=1e-4)).exp()
+    shading = local_mean(shading * inside, inside.float(), SHADING_MM / alignment.box.spacing_mm)
+    unexplained = unexplained / shading.exp()
 
     void = (level < VOID) & (unexplained < VOID * 1.2)
     pile_up = alignment.stretch() < CRUSHED
