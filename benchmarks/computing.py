@@ -7,10 +7,10 @@ from importlib.util import find_spec
 import SimpleITK as sitk
 
 from benchmarks.bench import Bench, Row, timed_s
-from prostate_qc.assess.attempts import plan_study
-from prostate_qc.cli.examiner import Examination, Examiner
+from prostate_qc.assess.examiner import Examination, Examiner
 from prostate_qc.dicom.folder import files_under, read_folder
 from prostate_qc.dicom.load import load_diffusion, load_volume
+from prostate_qc.plan.attempts import plan_study
 from prostate_qc.settings import Settings
 from tests.harness.system import PROSTATE_QC
 

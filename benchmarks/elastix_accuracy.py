@@ -11,15 +11,15 @@ import itk
 import numpy as np
 from scipy import ndimage
 
+from prostate_qc.evaluation.reporting import table
+from prostate_qc.evaluation.trials import field_errors, real_warps, true_change
 from prostate_qc.imaging.pair import Pair, prepare_pair, smoothed_for
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.measure.alignment import phase_box
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE
 from prostate_qc.measure.models import Models
-from prostate_qc.training.fields import LEFT_OUT
-from prostate_qc.training.real_exams import read_exams
-from prostate_qc.training.reporting import table
-from prostate_qc.training.trials import field_errors, real_warps, true_change
+from prostate_qc.measure.warp.alignment import phase_box
+from prostate_qc.simulation.fields import LEFT_OUT
+from prostate_qc.simulation.real_exams import read_exams
 
 SEED = 3
 MASK_MARGIN_MM = 9.0

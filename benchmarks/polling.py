@@ -11,10 +11,10 @@ import numpy as np
 import typer
 from sqlalchemy import insert, select
 
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from prostate_qc.store import scanners
 from prostate_qc.store.columns import now
 from prostate_qc.store.tables import Assessment, Study
-from prostate_qc.training.phantom_exam import PhantomExam
 from tests.harness.service import Service
 
 SCANNERS = 8

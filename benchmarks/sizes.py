@@ -9,7 +9,7 @@ from pydicom.uid import generate_uid
 
 from benchmarks.bench import Bench, Row, memory_mb, timed_s, verdict
 from prostate_qc.dicom.mr_writer import save
-from prostate_qc.training.phantom_exam import PhantomExam
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from tests.harness.exams import ExamFiles
 
 DRAWN_MATRIX = 256

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 from prostate_qc.assess.prototypes import PrototypeSet
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, PROTONET, PROTOTYPES
-from prostate_qc.measure.protonet import ProtoNet
+from prostate_qc.measure.protonet.network import ProtoNet
 from prostate_qc.measure.protonet_version import embedder_version
-from prostate_qc.training.phantom_exam import PhantomExam
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from tests.harness.browser import chromium, signed_in
 from tests.harness.service import Service
 from tests.harness.system import eventually

@@ -14,7 +14,7 @@ from prostate_qc.cli.main import app
 from prostate_qc.dicom.mr_writer import save
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.training.phantom_exam import PhantomExam
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from tests.harness import series as make
 from tests.harness.system import PROSTATE_QC, free_port
 

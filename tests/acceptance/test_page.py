@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from prostate_qc.store import scanners
-from prostate_qc.training.phantom_exam import PhantomExam
 from tests.harness.browser import TABLET, chromium, signed_in
 from tests.harness.service import Service
 from tests.harness.system import free_port

@@ -11,13 +11,13 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from prostate_qc.cli.main import app
+from prostate_qc.evaluation.autoiq_report import net_benefit
+from prostate_qc.evaluation.few_shot_report import VARIANTS, metrics
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE
-from prostate_qc.training.autoiq_report import net_benefit
-from prostate_qc.training.few_shot_report import VARIANTS, metrics
-from prostate_qc.training.fields import Family, distort, draw_field
-from prostate_qc.training.phantom import Pelvis
-from prostate_qc.training.scene import Scene
+from prostate_qc.simulation.fields import Family, distort, draw_field
+from prostate_qc.simulation.phantom import Pelvis
+from prostate_qc.simulation.scene import Scene
 
 GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.25, 1.25, 3.0]), (22, 128, 128))
 TINY_RECIPE = """

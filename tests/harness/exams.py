@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from uuid import uuid4
 
-from prostate_qc.training.phantom_exam import PhantomExam
+from prostate_qc.simulation.phantom_exam import PhantomExam
 
 STUDY_UID = "2.25." + "1" * 31
 PATIENT_ID = "X" * 32

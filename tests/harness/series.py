@@ -7,11 +7,11 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import EnhancedMRImageStorage, generate_uid
 
-from prostate_qc.assess.attempts import plan_study
 from prostate_qc.dicom import mr_writer
 from prostate_qc.dicom.load import load_diffusion, load_volume
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.imaging.volume import Grid, Volume
+from prostate_qc.plan.attempts import plan_study
 from tests.harness.exams import encoded
 
 EXAM = mr_writer.Exam("PHANTOM^SMALL", "SMALL-1", started_at=datetime(2026, 3, 4, 9))

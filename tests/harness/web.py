@@ -16,7 +16,8 @@ from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.schema import migrate
 from prostate_qc.store.tables import Assessment, Study, body_of
-from prostate_qc.web.app import Server, create_app
+from prostate_qc.web.app import create_app
+from prostate_qc.web.server import Server
 from tests.harness.service import Service
 from tests.harness.system import eventually, free_port
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, SecondaryCaptureImageStorage, generate_uid
 from pynetdicom import AE
 
-from prostate_qc.assess.attempts import plan_study
 from prostate_qc.dicom.folder import files_under, read_folder
-from prostate_qc.training.phantom_exam import PhantomExam
+from prostate_qc.plan.attempts import plan_study
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from tests.harness.exams import new_exam
 
 

@@ -7,19 +7,19 @@ import pytest
 import torch
 from scipy import ndimage
 
+from prostate_qc.assess.criteria import default_criteria
 from prostate_qc.assess.policy import judge
-from prostate_qc.assess.site import default_site
 from prostate_qc.errors import UnusableImage
+from prostate_qc.evaluation.trials import real_trials
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.pair import prepare_pair
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.models import Models
-from prostate_qc.training.fields import Family
-from prostate_qc.training.phantom import Pelvis
-from prostate_qc.training.real_exams import read_exams
-from prostate_qc.training.scanner import with_patch
-from prostate_qc.training.simulator import EXAM_GRID, Warp
-from prostate_qc.training.trials import real_trials
+from prostate_qc.simulation.fields import Family
+from prostate_qc.simulation.phantom import Pelvis
+from prostate_qc.simulation.real_exams import read_exams
+from prostate_qc.simulation.scanner import with_patch
+from prostate_qc.simulation.simulator import EXAM_GRID, Warp
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def finding(models, exam, gland):
     def assess(dwi, by=models):
         if isinstance(dwi, Volume):
             dwi = Diffusion(unlabelled=dwi, phase_axis=exam.dwi.phase_axis)
-        return judge(by.measure(prepare_pair(exam.t2, dwi), gland)[0], [], default_site())
+        return judge(by.measure(prepare_pair(exam.t2, dwi), gland)[0], [], default_criteria())
 
     return assess
 

@@ -1,6 +1,6 @@
 """The order in which workers would take their jobs. No worker runs here."""
 
-from prostate_qc.pipeline.progress import advance
+from prostate_qc.pipeline.jobs.progress import advance
 from prostate_qc.store import jobs
 from prostate_qc.store.intake import drafted, note_pause, take_in
 from prostate_qc.store.tables import Assessment

@@ -8,7 +8,7 @@ import pytest
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 from sqlalchemy import update
 
-from prostate_qc.pipeline.requests import request_embedding
+from prostate_qc.pipeline.jobs.requests import request_embedding
 from prostate_qc.store.columns import now
 from prostate_qc.store.retention import delete_old_pixels
 from prostate_qc.store.tables import Assessment, Study

@@ -12,13 +12,13 @@ from typer.testing import CliRunner
 from prostate_qc.cli.main import app
 from prostate_qc.imaging.files import write_mask
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, bundle_version
-from prostate_qc.measure.local_warp import LocalWarp
 from prostate_qc.measure.unet import conv
+from prostate_qc.measure.warp.local_warp import LocalWarp
+from prostate_qc.simulation.fields import Family
+from prostate_qc.simulation.phantom import Pelvis
+from prostate_qc.simulation.simulator import EXAM_GRID, Exam, Warp
 from prostate_qc.training import loop
 from prostate_qc.training.cases import read_cases, split
-from prostate_qc.training.fields import Family
-from prostate_qc.training.phantom import Pelvis
-from prostate_qc.training.simulator import EXAM_GRID, Exam, Warp
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from prostate_qc.simulation.phantom_exam import PhantomExam
 from prostate_qc.store.backup import back_up
 from prostate_qc.store.database import Store
 from prostate_qc.store.retention import delete_old_pixels
-from prostate_qc.training.phantom_exam import PhantomExam
 from tests.harness.service import ROLES, Service
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""From series to attempts, and from measurements to a recommendation. Never imports torch."""
+"""From checks to a recommendation, advice and the study document."""

@@ -7,8 +7,8 @@ prototype, can turn a severe measurement into `accept`.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from prostate_qc.assess.criteria import Criteria
 from prostate_qc.assess.prototypes import DISTORTION
-from prostate_qc.assess.site import Site
 from prostate_qc.results import Cause, Finding, Limits, Measurements, Note, Recommendation
 
 ACCEPT, REVIEW, RESCAN, CANNOT_ASSESS = Recommendation
@@ -35,7 +35,7 @@ def cannot_assess(reason: Note) -> Finding:
     return Finding(recommendation=CANNOT_ASSESS, reasons=[reason])
 
 
-def judge(measured: Measurements, faults: Sequence[Note], site: Site) -> Finding:
+def judge(measured: Measurements, faults: Sequence[Note], site: Criteria) -> Finding:
     """`faults` are those of the series itself, such as a missing slice."""
     concerns = list(_coverage(measured))
     concerns += (Concern(REVIEW, fault.code, fault.text, Cause.COVERAGE) for fault in faults)
@@ -63,7 +63,7 @@ def judge(measured: Measurements, faults: Sequence[Note], site: Site) -> Finding
     return _decided(finding, concerns)
 
 
-def _with_figures(finding: Finding, measured: Measurements, site: Site) -> Finding:
+def _with_figures(finding: Finding, measured: Measurements, site: Criteria) -> Finding:
     names = ("segmentation_factor", "registration_factor_mm", "displacement", "slices", "phase_direction")
     figures = {name: getattr(measured, name) for name in names}
     outlines, field_mm = measured.segmentation_factor, measured.registration_factor_mm

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES, RESEND, advise
-from prostate_qc.assess.attempts import Attempt, Plan
 from prostate_qc.assess.comparison import best, compare, rank
+from prostate_qc.plan.attempts import Attempt, Plan
 from prostate_qc.results import (
     AssessmentDocument,
     AttemptState,

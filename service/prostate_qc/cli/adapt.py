@@ -14,7 +14,7 @@ from prostate_qc.errors import ProstateQCError
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from prostate_qc.store.prototype_sets import Adaptation, Installed
+    from prostate_qc.site.prototype_sets import Adaptation, Installed
     from prostate_qc.store.tables import Assessment
 
 app = typer.Typer(help="Adapt to this site from its readers' labels.", no_args_is_help=True)
@@ -30,7 +30,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the REST API's docum
 @app.command()
 def tasks(data_dir: DataDir = None, config: Config = None) -> None:
     """List the tasks, with their classes and how many labels each has."""
-    from prostate_qc.store import labels
+    from prostate_qc.site import labels
 
     with _service(config, data_dir) as (session, _):
         for task in labels.tasks(session):
@@ -41,7 +41,7 @@ def tasks(data_dir: DataDir = None, config: Config = None) -> None:
 @app.command()
 def add_task(name: str, better: str, worse: str, data_dir: DataDir = None, config: Config = None) -> None:
     """Add a task of the site's own, with its better and its worse class."""
-    from prostate_qc.store import labels
+    from prostate_qc.site import labels
 
     with _service(config, data_dir) as (session, _):
         labels.add_task(session, name, better, worse, operator())
@@ -57,7 +57,7 @@ def suggest(
     config: Config = None,
 ) -> None:
     """List varied scans to label: assessment ID, scanner and accession number."""
-    from prostate_qc.store import labels
+    from prostate_qc.site import labels
 
     with _service(config, data_dir) as (session, models):
         for scan in labels.suggestions(session, models, task, scanner, count):
@@ -75,8 +75,8 @@ def label(
     config: Config = None,
 ) -> None:
     """Label one assessed scan."""
-    from prostate_qc.assess.tasks import choose
-    from prostate_qc.store import labels
+    from prostate_qc.site import labels
+    from prostate_qc.site.tasks import choose
 
     with _service(config, data_dir) as (session, models):
         chosen = choose(labels.tasks(session), task, pi_qual_version)
@@ -89,7 +89,7 @@ def unlabel(
     assessment_id: AssessmentId, task: TaskName, data_dir: DataDir = None, config: Config = None
 ) -> None:
     """Withdraw a label."""
-    from prostate_qc.store import labels
+    from prostate_qc.site import labels
 
     with _service(config, data_dir) as (session, _):
         labels.remove(session, _scan(session, assessment_id), task, operator())
@@ -105,8 +105,8 @@ def import_file(
     config: Config = None,
 ) -> None:
     """Import labels from a spreadsheet: all of them, or none if a row is bad."""
-    from prostate_qc.assess.table import read_table
-    from prostate_qc.store.label_import import COLUMNS, import_labels
+    from prostate_qc.site.label_import import COLUMNS, import_labels
+    from prostate_qc.spreadsheets.reading import read_table
 
     store, rows = existing_store(config, data_dir), read_table(table, COLUMNS)
     count = import_labels(store, rows, task=task, pi_qual_version=pi_qual_version, by=operator())
@@ -127,8 +127,8 @@ def build(
     config: Config = None,
 ) -> None:
     """Build a prototype set from the labels, and review it beside the present one. It starts inactive."""
-    from prostate_qc.store import adaptation
-    from prostate_qc.store.prototype_sets import Kind
+    from prostate_qc.site import adaptation
+    from prostate_qc.site.prototype_sets import Kind
 
     with _service(config, data_dir) as (session, models):
         row = adaptation.build(
@@ -148,7 +148,7 @@ def build(
 @app.command("list")
 def list_adaptations(as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:
     """Show every prototype set and refitted ensemble, the active ones first; with --json, one a line."""
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     with _service(config, data_dir) as (session, models):
         for row in adaptation.newest(session, adaptation.LARGEST_ID):
@@ -158,7 +158,7 @@ def list_adaptations(as_json: AsJson = False, data_dir: DataDir = None, config: 
 @app.command()
 def activate(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Let a set or an ensemble answer from the next exam on."""
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     with _service(config, data_dir) as (session, models):
         adaptation.activate(session, models, _adaptation(session, adaptation_id), operator())
@@ -168,7 +168,7 @@ def activate(adaptation_id: Id, data_dir: DataDir = None, config: Config = None)
 @app.command()
 def roll_back(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Withdraw an active one, so that what answered before it answers again."""
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     with _service(config, data_dir) as (session, _):
         adaptation.roll_back(session, _adaptation(session, adaptation_id), operator())
@@ -178,7 +178,7 @@ def roll_back(adaptation_id: Id, data_dir: DataDir = None, config: Config = None
 @app.command()
 def discard(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Delete one that is not active. Labels stay."""
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     with _service(config, data_dir) as (session, _):
         adaptation.discard(session, _adaptation(session, adaptation_id), operator())
@@ -188,7 +188,7 @@ def discard(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) 
 @contextmanager
 def _service(config: Path | None, data_dir: Path | None) -> Iterator[tuple["Session", "Installed"]]:
     """The write lock is taken only at the first change, so that a refit does not hold up the listener."""
-    from prostate_qc.store.prototype_sets import installed
+    from prostate_qc.site.prototype_sets import installed
 
     store = existing_store(config, data_dir)
     with store.session() as session:
@@ -205,7 +205,7 @@ def _scan(session: "Session", assessment_id: str) -> "Assessment":
 
 
 def _adaptation(session: "Session", adaptation_id: int) -> "Adaptation":
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     if (row := adaptation.find(session, adaptation_id)) is None:
         raise ProstateQCError(f"There is no adaptation {adaptation_id}.")
@@ -213,7 +213,7 @@ def _adaptation(session: "Session", adaptation_id: int) -> "Adaptation":
 
 
 def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json: bool) -> None:
-    from prostate_qc.store import adaptation
+    from prostate_qc.site import adaptation
 
     found = adaptation.document(session, models, row)
     scope = found.scanner or "whole site"

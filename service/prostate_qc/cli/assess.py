@@ -13,10 +13,10 @@ from prostate_qc.cli.serve import Config
 from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
-    from prostate_qc.assess.attempts import Attempt
+    from prostate_qc.assess.examiner import Examiner
     from prostate_qc.assess.study import Outcome
-    from prostate_qc.cli.examiner import Examiner
     from prostate_qc.dicom.folder import Folder
+    from prostate_qc.plan.attempts import Attempt
     from prostate_qc.results import AssessmentDocument, StudyDocument
     from prostate_qc.settings import Settings
 
@@ -68,8 +68,8 @@ def assess(
 def _assess_folder(
     folder: "Folder", settings: "Settings", scanner: str | None, anyway: bool, out: Path | None
 ) -> list["StudyDocument"]:
+    from prostate_qc.assess.examiner import Examiner
     from prostate_qc.assess.study import study_document
-    from prostate_qc.cli.examiner import Examiner
 
     examiner = Examiner(settings)
     documents = []
@@ -105,8 +105,8 @@ def _outcome(examiner: "Examiner", attempt: "Attempt", folder: "Folder", out: Pa
 def _assess_volumes(
     t2_path: Path, dwi_path: Path, phase_axis: str | None, settings: "Settings", out: Path | None
 ) -> "StudyDocument":
+    from prostate_qc.assess.examiner import Examiner
     from prostate_qc.assess.loose_volumes import loose_document
-    from prostate_qc.cli.examiner import Examiner
     from prostate_qc.imaging.diffusion import Diffusion
     from prostate_qc.imaging.files import read_volume
     from prostate_qc.results import PhaseAxis

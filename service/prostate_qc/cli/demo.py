@@ -54,7 +54,7 @@ def _show(settings: "Settings", service: "subprocess.Popen[bytes]") -> None:
 
     from prostate_qc.dicom.sender import send
     from prostate_qc.results import StudyDocument
-    from prostate_qc.training.phantom_exam import PhantomExam
+    from prostate_qc.simulation.phantom_exam import PhantomExam
 
     exams = {}
     for name, warp_mm in WARPS_MM.items():

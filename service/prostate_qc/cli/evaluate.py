@@ -17,8 +17,8 @@ Exams = Annotated[Path | None, typer.Option(help="A folder of real DICOM exams t
 @app.command()
 def segmenter(cases: Cases, bundle: Bundle = None, fold: Fold = None) -> None:
     """Dice against the cases' masks, by contrast."""
+    from prostate_qc.evaluation.segmenter_report import segmenter_report
     from prostate_qc.measure.bundle import DEFAULT_BUNDLE
-    from prostate_qc.training.segmenter_report import segmenter_report
 
     typer.echo(segmenter_report(cases, bundle or DEFAULT_BUNDLE, fold))
 
@@ -34,7 +34,7 @@ def distortion(
     work: Work = Path("runs"),
 ) -> None:
     """Errors in mm and verdicts under simulated warps, and on scans that must never be accepted."""
+    from prostate_qc.evaluation.distortion_report import distortion_report
     from prostate_qc.measure.bundle import DEFAULT_BUNDLE
-    from prostate_qc.training.distortion_report import distortion_report
 
     typer.echo(distortion_report(cases, bundle or DEFAULT_BUNDLE, fold, exams, trials, real_trials, work))

@@ -10,10 +10,10 @@ from prostate_qc.cli.serve import Config
 from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
-    from prostate_qc.assess.table import Row
-    from prostate_qc.cli.examiner import Examination, Examiner
+    from prostate_qc.assess.examiner import Examination, Examiner
     from prostate_qc.imaging.diffusion import Diffusion
     from prostate_qc.imaging.volume import Volume
+    from prostate_qc.spreadsheets.reading import Row
 
 FACTORS = ("segmentation_factor", "registration_factor_mm")
 
@@ -28,8 +28,8 @@ def autoiq(
     """AutoIQ's protocol on graded scans: rank test, cross-validation, held-out set and plots."""
     import numpy as np
 
-    from prostate_qc.assess.table import read_table
-    from prostate_qc.training.autoiq_report import autoiq_report
+    from prostate_qc.evaluation.autoiq_report import autoiq_report
+    from prostate_qc.spreadsheets.reading import read_table
 
     rows, examiner = read_table(cases, ["patient", "label"]), _examiner(config)
     severe, patients = (
@@ -58,9 +58,9 @@ def fields(
     """The error in mm against reference fields, from B0 maps or reversed-polarity scans."""
     from typing import get_args
 
-    from prostate_qc.assess.table import read_table
+    from prostate_qc.evaluation.reference_fields import FieldComparison, read_reference, reference_report
     from prostate_qc.results import PhaseAxis, PhaseDirection
-    from prostate_qc.training.reference_fields import FieldComparison, read_reference, reference_report
+    from prostate_qc.spreadsheets.reading import read_table
 
     rows, examiner = read_table(cases, ["patient", "t2", "dwi", "field"]), _examiner(config)
     patients, found = {row.line: row.text("patient") for row in rows}, {}
@@ -83,14 +83,14 @@ def fields(
 
 
 def _examiner(config: Path | None) -> "Examiner":
-    from prostate_qc.cli.examiner import Examiner
+    from prostate_qc.assess.examiner import Examiner
     from prostate_qc.settings import load_settings
 
     return Examiner(load_settings(config))
 
 
 def _is_severe(row: "Row") -> bool:
-    from prostate_qc.assess.tasks import DISTORTION_TASK
+    from prostate_qc.site.tasks import DISTORTION_TASK
 
     answer = row.text("label")
     try:

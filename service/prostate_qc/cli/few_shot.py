@@ -43,9 +43,9 @@ def few_shot(
     work: Work = WORK,
 ) -> None:
     """The bundle's prototypical network, adapted from five scans per class."""
+    from prostate_qc.evaluation.few_shot_report import bundle_report
     from prostate_qc.measure.bundle import DEFAULT_BUNDLE
     from prostate_qc.training.cases import read_cases, split
-    from prostate_qc.training.few_shot_report import bundle_report
 
     chosen = split(read_cases(cases), fold)[fold is not None]
     typer.echo(bundle_report(chosen, bundle or DEFAULT_BUNDLE, poses, exams, work))
@@ -64,9 +64,9 @@ def ablations(
     work: Work = WORK,
 ) -> None:
     """Train and compare the few-shot method, its four ablations and three baselines."""
+    from prostate_qc.evaluation.few_shot_report import comparison_report
     from prostate_qc.measure.bundle import DEFAULT_BUNDLE
     from prostate_qc.training.cases import read_cases
-    from prostate_qc.training.few_shot_report import comparison_report
 
     typer.echo(
         comparison_report(

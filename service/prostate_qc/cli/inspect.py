@@ -9,7 +9,7 @@ from prostate_qc.cli.reading import AsJson, FolderArgument, Scanner, plans, prin
 from prostate_qc.cli.serve import Config
 
 if TYPE_CHECKING:
-    from prostate_qc.assess.attempts import Plan
+    from prostate_qc.plan.attempts import Plan
 
 ROW = "{:>6}  {:<14}  {:<16}  {:<5}  {:<20}  {}"
 

@@ -9,8 +9,8 @@ import typer
 from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
-    from prostate_qc.assess.attempts import Plan
     from prostate_qc.dicom.folder import Folder
+    from prostate_qc.plan.attempts import Plan
     from prostate_qc.results import Value
     from prostate_qc.settings import Settings
 
@@ -51,7 +51,7 @@ def plans(
     folder: "Folder", settings: "Settings", scanner: str | None, *, assess_anyway: bool = False
 ) -> list[tuple[str, "Plan"]]:
     """Each study's scanner and plan. Files have no calling AE title, so the station name stands in."""
-    from prostate_qc.assess.attempts import plan_study
+    from prostate_qc.plan.attempts import plan_study
 
     if scanner and scanner not in settings.scanners:
         raise ProstateQCError(f"The settings have no scanner called {scanner}.")

@@ -21,7 +21,7 @@ def segment(
     config: Config = None,
 ) -> None:
     """Outline the whole gland on one T2 or diffusion volume."""
-    from prostate_qc.cli.examiner import Examiner
+    from prostate_qc.assess.examiner import Examiner
     from prostate_qc.imaging.files import write_mask
     from prostate_qc.imaging.pair import prepare_t2
     from prostate_qc.settings import load_settings

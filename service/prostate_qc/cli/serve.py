@@ -29,18 +29,25 @@ def serve(
 
     settings = load_settings(config, data_dir=data_dir, dicom_port=dicom_port, http_port=http_port)
 
-    from prostate_qc.cli import roles
+    from prostate_qc.pipeline.runtime import supervisor
 
     if role is None:
-        roles.run_all(settings)
+        supervisor.run_all(settings, _run_api)
     else:
-        roles.prepare(settings)
-        roles.run_role(settings, roles.ServiceRole(role))
+        supervisor.prepare(settings)
+        supervisor.run_role(settings, supervisor.ServiceRole(role), _run_api)
+
+
+def _run_api(store: "Store") -> None:
+    """Import the web libraries only in the process that serves with them."""
+    from prostate_qc.web.server import run_api
+
+    run_api(store)
 
 
 def migrate(data_dir: DataDir = None, config: Config = None) -> None:
     """Create the database, or bring it up to this release. `serve` does this too."""
-    from prostate_qc.cli.roles import prepare
+    from prostate_qc.pipeline.runtime.supervisor import prepare
     from prostate_qc.settings import load_settings
 
     prepare(load_settings(config, data_dir=data_dir))

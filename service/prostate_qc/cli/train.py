@@ -57,6 +57,6 @@ def ensemble(
     cases: Cases, out: Out, fold: Fold = None, trials: Count = 200, work: Work = Path("runs")
 ) -> None:
     """Fit AutoIQ's ensemble to what the networks in the bundle measure on simulated exams."""
-    from prostate_qc.training.calibration import fit_bundle_ensemble
+    from prostate_qc.evaluation.calibration import fit_bundle_ensemble
 
     fit_bundle_ensemble(cases, out, work, trials, fold)

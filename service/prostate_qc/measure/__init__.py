@@ -1,1 +1,1 @@
-"""Gland outlines, the displacement field, AutoIQ's factors and the prototypical network."""
+"""The networks, and what they and plain physics measure."""

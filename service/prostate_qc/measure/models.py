@@ -11,19 +11,19 @@ from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair, prepare_pair
 from prostate_qc.imaging.volume import Array, Grid, Volume
-from prostate_qc.measure import contour_factor, registration_factor
-from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, DISPLACEMENT, PROTONET, SEGMENTER, bundle_version
-from prostate_qc.measure.cause import likely_cause
 from prostate_qc.measure.device import choose_device, placed
-from prostate_qc.measure.displacement import estimate
-from prostate_qc.measure.embedder import Embedder
-from prostate_qc.measure.local_warp import LocalWarp
+from prostate_qc.measure.protonet.embedder import Embedder
 from prostate_qc.measure.sampling import NETWORK_SPACING_MM
 from prostate_qc.measure.segmenter import Segmenter
-from prostate_qc.measure.signal_fault import largest_fault_ml
 from prostate_qc.measure.unet import GlandNetwork
-from prostate_qc.measure.warp_network import WarpNetwork
+from prostate_qc.measure.warp import contour_factor, registration_factor
+from prostate_qc.measure.warp.alignment import Alignment
+from prostate_qc.measure.warp.cause import likely_cause
+from prostate_qc.measure.warp.displacement import estimate
+from prostate_qc.measure.warp.local_warp import LocalWarp
+from prostate_qc.measure.warp.network import WarpNetwork
+from prostate_qc.measure.warp.signal_fault import largest_fault_ml
 from prostate_qc.results import Measurements, PhaseDirection, SliceFactors
 
 T2_WEIGHTED_UP_TO_B = 500

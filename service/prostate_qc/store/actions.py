@@ -11,12 +11,12 @@ from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import upsert
 
 
-class Deed(StrEnum):
+class StaffAction(StrEnum):
     RESCANNED = "rescanned"
     WENT_ON = "went_on"
 
 
-class Ground(StrEnum):
+class WentOnReason(StrEnum):
     """Why staff went on without a repeat."""
 
     LOOKS_DIAGNOSTIC = "looks_diagnostic"
@@ -36,8 +36,8 @@ class Action(Base):
     )
     study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), index=True)
     recommendation: Mapped[Recommendation]
-    action: Mapped[Deed]
-    reason: Mapped[Ground | None]
+    action: Mapped[StaffAction]
+    reason: Mapped[WentOnReason | None]
     actor: Mapped[str]
     at: Mapped[datetime]
 

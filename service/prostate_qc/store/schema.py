@@ -21,9 +21,10 @@ MIGRATIONS = Path(__file__).parents[1] / "migrations"
 
 
 def metadata() -> MetaData:
-    """The tables of every module in this folder."""
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        import_module(f"{__package__}.{module.name}")
+    """Gather the tables of every module of the store, and of the site's own records."""
+    for package in map(import_module, ("prostate_qc.store", "prostate_qc.site")):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
     return Base.metadata
 
 

@@ -1,1 +1,1 @@
-"""Phantom, distortion simulator, network training and evaluation."""
+"""Training the networks: one file for each, and the loop that they share."""

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from prostate_qc.assess.table import read_table
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.imaging.files import read_volume
-from prostate_qc.training.anatomy import Anatomy
+from prostate_qc.simulation.anatomy import Anatomy
+from prostate_qc.spreadsheets.reading import read_table
 
 FOLDS = 4
 

@@ -14,17 +14,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.measure.alignment import Alignment
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import blur, offsets_mm, sample
-from prostate_qc.measure.warp_network import STEP_MM, Reading, WarpNetwork, halved
-from prostate_qc.training.anatomy import Anatomy
-from prostate_qc.training.fields import TRAINED, Family
+from prostate_qc.measure.warp.alignment import Alignment
+from prostate_qc.measure.warp.network import STEP_MM, Reading, WarpNetwork, halved
+from prostate_qc.simulation.anatomy import Anatomy
+from prostate_qc.simulation.fields import TRAINED, Family
+from prostate_qc.simulation.scanner import with_patch
+from prostate_qc.simulation.scene import Scene
+from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.loop import Schedule, fit
-from prostate_qc.training.scanner import with_patch
-from prostate_qc.training.scene import Scene
 from prostate_qc.training.segmenter import acquired_part, draw_b
-from prostate_qc.training.simulator import Exam, Warp
 
 FAMILY_SHARES = (0.3, 0.13, 0.08, 0.19, 0.12, 0.18)  # of TRAINED
 SIZES_MM, SIZE_SHARES = ((0, 2.5), (2.5, 7), (7, 11), (11, 18)), (0.22, 0.42, 0.31, 0.05)

@@ -11,14 +11,14 @@ from torch import nn
 from prostate_qc.measure.bundle import DISPLACEMENT, SEGMENTER
 from prostate_qc.measure.device import choose_device, placed
 from prostate_qc.measure.unet import GlandNetwork
-from prostate_qc.measure.warp_network import WarpNetwork
-from prostate_qc.training.anatomy import Anatomy
+from prostate_qc.measure.warp.network import WarpNetwork
+from prostate_qc.simulation.anatomy import Anatomy
+from prostate_qc.simulation.phantom import Pelvis
+from prostate_qc.simulation.simulator import EXAM_GRID
 from prostate_qc.training.cases import read_cases, split
 from prostate_qc.training.displacement import train_displacement
 from prostate_qc.training.loop import Schedule, save_weights
-from prostate_qc.training.phantom import Pelvis
 from prostate_qc.training.segmenter import train_segmenter
-from prostate_qc.training.simulator import EXAM_GRID
 
 PHANTOM_SEEDS = range(1000, 1003)  # they add shapes; the demo and the tests use other seeds
 Network = TypeVar("Network", bound=nn.Module)

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from prostate_qc.assess.prototypes import PrototypeSet
 from prostate_qc.imaging.volume import Array
 from prostate_qc.measure.device import autocast
-from prostate_qc.measure.protonet import Encoding, ProtoNet
-from prostate_qc.measure.protonet_layers import reverse_gradient
+from prostate_qc.measure.protonet.layers import reverse_gradient
+from prostate_qc.measure.protonet.network import Encoding, ProtoNet
 from prostate_qc.measure.protonet_version import WEIGHTS, embedder_version
 from prostate_qc.training.cases import Case
 from prostate_qc.training.episodes import draw_episode

@@ -22,14 +22,14 @@ from torch import Tensor
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.pair import highest
 from prostate_qc.imaging.volume import Grid, Volume
-from prostate_qc.measure.embedder import crop_around, cropped, soft_outline
-from prostate_qc.measure.protonet import Architecture
+from prostate_qc.measure.protonet.embedder import crop_around, cropped, soft_outline
+from prostate_qc.measure.protonet.network import Architecture
 from prostate_qc.measure.sampling import offsets_mm, sample
 from prostate_qc.results import Limits
+from prostate_qc.simulation.fields import TRAINED
+from prostate_qc.simulation.scene import Scene
+from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.cases import Case
-from prostate_qc.training.fields import TRAINED
-from prostate_qc.training.scene import Scene
-from prostate_qc.training.simulator import Exam, Warp
 
 FAULTS = ("noise", "blur", "motion")
 LIMITS = Limits()

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.measure.protonet import Architecture
+from prostate_qc.measure.protonet.network import Architecture
 from prostate_qc.results import Value
 
 

@@ -12,11 +12,11 @@ from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import NETWORK_SPACING_MM, normalised, on_grid
 from prostate_qc.measure.unet import GlandNetwork
-from prostate_qc.training.anatomy import Anatomy
-from prostate_qc.training.fields import TRAINED, Family
+from prostate_qc.simulation.anatomy import Anatomy
+from prostate_qc.simulation.fields import TRAINED, Family
+from prostate_qc.simulation.scene import Scene
+from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.loop import Schedule, fit
-from prostate_qc.training.scene import Scene
-from prostate_qc.training.simulator import Exam, Warp
 
 SHAPE = (24, 64, 64)
 REAL_DWI_SHARE = 0.15

@@ -3,36 +3,23 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from socket import socket
+from pkgutil import iter_modules
+from types import ModuleType
 
-import uvicorn
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from prostate_qc.store.database import Store
 from prostate_qc.store.tokens import ensure_first_token
-from prostate_qc.web import (
-    actions,
-    adaptation,
-    adaptation_pages,
-    administration,
-    board_page,
-    labels,
-    pages,
-    pictures,
-    probes,
-    scanners,
-    sign_in,
-    studies,
-    trends,
-)
+from prostate_qc.web import api, pages, probes
 from prostate_qc.web.changes import Changes
 from prostate_qc.web.failures import handle_failures
 from prostate_qc.web.fields import COMMON_PROBLEMS
 from prostate_qc.web.headers import SecurityHeaders
-from prostate_qc.web.views import ViewLog
+from prostate_qc.web.read_audit import ViewLog
 
 LARGEST_BODY_BYTES = 2 * 2**20
 DESCRIPTION = """\
@@ -61,12 +48,18 @@ def create_app(store: Store) -> FastAPI:
     app.state.store, app.state.changes, app.state.views = store, Changes(store), ViewLog(store)
     app.add_middleware(SecurityHeaders)
     handle_failures(app)
-    for api in (studies, pictures, actions, scanners, trends, labels, adaptation, administration):
-        app.include_router(api.router, responses=COMMON_PROBLEMS)
-    for other in (probes, sign_in, board_page, pages, adaptation_pages):
-        app.include_router(other.router)
+    for router in _routers(api):
+        app.include_router(router, responses=COMMON_PROBLEMS)
+    for router in (probes.router, *_routers(pages)):
+        app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     return app
+
+
+def _routers(package: ModuleType) -> list[APIRouter]:
+    """Collect the `router` of every module in the package that has one."""
+    modules = [import_module(f"{package.__name__}.{each.name}") for each in iter_modules(package.__path__)]
+    return [module.router for module in modules if hasattr(module, "router")]
 
 
 @asynccontextmanager
@@ -75,12 +68,3 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with app.state.views.writing():
         yield
     app.state.changes.stop()
-
-
-class Server(uvicorn.Server):
-    """uvicorn ends the lifespan only after the last request, so held ones must be let go before that."""
-
-    async def shutdown(self, sockets: list[socket] | None = None) -> None:
-        assert isinstance(self.config.app, FastAPI)
-        self.config.app.state.changes.stop()
-        await super().shutdown(sockets)

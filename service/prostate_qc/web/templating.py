@@ -13,16 +13,16 @@ from prostate_qc.assess.advice import DEFAULT_REMEDIES
 from prostate_qc.imaging.pictures import RESEARCH_USE, VALIDATION_WORDS, VERDICT_WORDS
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT, SCALE_BAR_MM
 from prostate_qc.results import Remedy
-from prostate_qc.store.actions import Ground
+from prostate_qc.store.actions import WentOnReason
 from prostate_qc.store.tokens import Caller
-from prostate_qc.web.status import advising, deciding, has_ended, status_of
+from prostate_qc.web.pages.status import advising, deciding, has_ended, status_of
 
-GROUND_WORDS = {
-    Ground.LOOKS_DIAGNOSTIC: "Looks diagnostic",
-    Ground.RADIOLOGIST_DECIDED: "Radiologist decided",
-    Ground.PATIENT_UNABLE: "Patient unable",
-    Ground.REPEAT_WOULD_NOT_HELP: "Would not help",
-    Ground.NO_TIME: "No time",
+WENT_ON_WORDS = {
+    WentOnReason.LOOKS_DIAGNOSTIC: "Looks diagnostic",
+    WentOnReason.RADIOLOGIST_DECIDED: "Radiologist decided",
+    WentOnReason.PATIENT_UNABLE: "Patient unable",
+    WentOnReason.REPEAT_WOULD_NOT_HELP: "Would not help",
+    WentOnReason.NO_TIME: "No time",
 }
 REMEDY_WORDS = {
     Remedy.EMPTY_RECTUM: "Empty the rectum",
@@ -79,7 +79,7 @@ TEMPLATES.globals.update(
     RESEARCH_USE=RESEARCH_USE,
     VALIDATION_WORDS=VALIDATION_WORDS,
     VERDICT_WORDS=VERDICT_WORDS,
-    GROUND_WORDS=GROUND_WORDS,
+    WENT_ON_WORDS=WENT_ON_WORDS,
     REMEDY_WORDS=REMEDY_WORDS,
     DEFAULT_REMEDIES=DEFAULT_REMEDIES,
     FULL_SCALE_MM=FULL_SCALE_MM,

@@ -56,7 +56,7 @@ def inject_inference():
     Models.__init__, Models.measure = remember_device, faulty
 
 
-if "prostate_qc.pipeline.sandbox" in sys.orig_argv:
+if "prostate_qc.pipeline.runtime.sandbox" in sys.orig_argv:
     {"preprocess": inject_preprocess, "inference": inject_inference}[sys.orig_argv[-1]]()
 if limit := os.environ.get("INJECTED_OBJECT_LIMIT"):
     from prostate_qc.dicom import limits

@@ -104,7 +104,11 @@ def test_a_session_ends_by_signing_out_or_by_age(api):
 
 def test_a_cookie_changes_nothing_unless_our_own_page_asks(api):
     browser, path = signed_in(api, Service.token), f"/api/v1/scanners/{unique('MR')}"
-    for headers, status in [({}, 403), (FROM_PAGE | {"Sec-Fetch-Site": "same-site"}, 403), (FROM_PAGE, 200)]:
+    for headers, status in [
+        ({}, 403),
+        (FROM_PAGE | {"Sec-Fetch-Site": "same-site"}, 403),
+        (FROM_PAGE, 200),
+    ]:
         assert browser.patch(path, json={"shadow": True}, headers=headers).status_code == status
     assert api.client().post("/session", json={"token": Service.token}).status_code == 403
 

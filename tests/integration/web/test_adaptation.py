@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from prostate_qc.assess.policy import judge
 from prostate_qc.cli.main import app
 from prostate_qc.results import Displacement, Measurements
+from prostate_qc.site.prototype_sets import Adaptation, criteria_for, installed
 from prostate_qc.store.erasure import erase_patient
-from prostate_qc.store.prototype_sets import Adaptation, installed, site_for
 from prostate_qc.store.tables import Assessment
 from tests.harness.web import add_study, attempt, unique
 
@@ -21,7 +21,7 @@ ADAPTATIONS = "/api/v1/adaptations"
 def add_scans(store, scanner, poor, *, factor=0.5):
     """Poor scans lie along another axis of the embedding than good ones. Returns their studies."""
     models, rng, studies = installed(store), np.random.default_rng(len(poor)), []
-    size = models.site.prototype_sets["distortion"].vectors().shape[1]
+    size = models.criteria.prototype_sets["distortion"].vectors().shape[1]
     for is_poor in poor:
         factors = {
             "segmentation_factor": factor * (1 + is_poor + rng.normal(0, 0.1)),
@@ -41,7 +41,7 @@ def change(store, study, **columns):
 
 def site(store, scanner):
     with store.read() as session:
-        return site_for(store, session, scanner)
+        return criteria_for(store, session, scanner)
 
 
 def label(api, study, task, answer, **fields):

@@ -12,7 +12,6 @@ from pydicom import uid
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
-from prostate_qc.assess.attempts import plan_study
 from prostate_qc.assess.study import study_document
 from prostate_qc.dicom import limits
 from prostate_qc.dicom.header import Header
@@ -22,6 +21,7 @@ from prostate_qc.dicom.mr_writer import save
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.dicom.series import read_series
 from prostate_qc.errors import UnusableImage
+from prostate_qc.plan.attempts import plan_study
 from tests.harness import series as make
 from tests.harness.series import Study, encoded
 from tests.harness.system import require

@@ -1,0 +1,1 @@
+"""Trials of the models against known answers, and their reports."""

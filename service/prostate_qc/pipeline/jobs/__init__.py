@@ -1,0 +1,1 @@
+"""What the workers do, and how a study moves from one job to the next."""

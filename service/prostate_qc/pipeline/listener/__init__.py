@@ -1,0 +1,1 @@
+"""The role that receives images over DICOM."""

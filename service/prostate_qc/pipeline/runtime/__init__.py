@@ -1,0 +1,1 @@
+"""What keeps the roles running: supervisor, workers, sandboxes, heartbeats and logs."""

@@ -1,0 +1,1 @@
+"""From series to scans: which belong together, which T2 each DWI is paired with, and their protocol."""

@@ -1,0 +1,1 @@
+"""A phantom, and real anatomy under simulated distortion and faults."""

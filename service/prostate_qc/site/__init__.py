@@ -1,0 +1,1 @@
+"""What a site makes of its own exams: grades, prototype sets, refits, commissioning and trends."""
