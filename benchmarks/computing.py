@@ -21,7 +21,6 @@ def warm(bench: Bench) -> Iterator[Row]:
 
     def assess() -> Examination:
         folder = read_folder(files)
-        examiner.forget()
         return examiner.attempt(plan_study(folder.studies[0]).attempts[0], folder.read)
 
     examination = assess()
@@ -80,7 +79,7 @@ def gpu(bench: Bench) -> Iterator[Row]:
     folder = read_folder(files_under(bench.data / "exams"))
     attempts = [each for plan in map(plan_study, folder.studies) for each in plan.attempts if each.t2]
     results = [(cpu.attempt(each, folder.read), cuda.attempt(each, folder.read)) for each in attempts]
-    same = sum(first.finding.recommendation == second.finding.recommendation for first, second in results)
+    same = sum(first.verdict.recommendation == second.verdict.recommendation for first, second in results)
     pair, models = results[0][1].pair, cuda.models
     taken_s = timed_s(lambda: models.measure(pair, models.find_gland(pair.t2)), bench.size(20))
     ours = f"{1000 * taken_s:.0f} ms on {torch.cuda.get_device_name()}, {same} of {len(results)} the same"

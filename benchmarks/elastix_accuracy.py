@@ -30,7 +30,7 @@ def elastix_field(pair: Pair, gland: Volume) -> Volume:
 
     A rigid step before it only makes elastix slower and worse, since the added warps hold no motion.
     """
-    box = phase_box(gland, pair.dwi_axes[:, pair.phase_index])
+    box = phase_box(gland, pair.dwi_axes[:, pair.sent.phase_direction.axis])
     distance_mm = ndimage.distance_transform_edt(gland.resampled(box).voxels < 0.5, box.spacing_mm[::-1])
 
     def image(voxels: np.ndarray) -> "itk.Image":

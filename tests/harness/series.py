@@ -111,7 +111,7 @@ class Study:
         objects = [each if isinstance(each, bytes) else encoded(each) for part in series for each in part]
         self.headers = [read_header(data) for data in objects]
         self.files = {header.key: data for header, data in zip(self.headers, objects, strict=True)}
-        self.plan = plan_study(self.headers, rules, assess_anyway=assess_anyway)
+        self.plan = plan_study(self.headers, lambda _: rules, assess_anyway=assess_anyway)
 
     @property
     def attempt(self):
@@ -124,13 +124,13 @@ class Study:
 
     @property
     def faults(self):
-        return [fault.code for fault in self.attempt.acquisition.faults]
+        return [fault.code for fault in self.attempt.faults]
 
     @property
     def pairs(self):
         """The series numbers of each attempt's DWI and T2, and its purpose."""
         return [
-            (each.acquisition.series_number, each.t2.stack.header.series_number, each.acquisition.purpose)
+            (each.series_number, each.t2.stack.header.series_number, each.purpose)
             for each in self.plan.attempts
         ]
 

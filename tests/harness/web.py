@@ -8,14 +8,15 @@ from uuid import uuid4
 import httpx
 import uvicorn
 
-from prostate_qc.results import AssessmentDocument, Displacement, Finding, Note, StudyDocument
+from prostate_qc.results import AssessmentDocument, Displacement, DwiVerdict, Note, StudyDocument
 from prostate_qc.settings import Settings
 from prostate_qc.store import scanners
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
+from prostate_qc.store.scans import note_verdict
 from prostate_qc.store.schema import migrate
-from prostate_qc.store.tables import Assessment, Study, body_of
+from prostate_qc.store.tables import Assessment, Scan, Study, Visit, body_of
 from prostate_qc.web.app import create_app
 from prostate_qc.web.server import Server
 from tests.harness.service import Service
@@ -55,7 +56,12 @@ def add_study(store, *attempts, received_at=None, **fields):
         "last_received_at": received_at or now(),
         "series": [],
     }
-    document = StudyDocument(assessments=list(attempts), **defaults | fields)
+    fields = defaults | fields
+    scans = [
+        each if each.scanner else each.model_copy(update={"scanner": fields["scanner"]}) for each in attempts
+    ]
+    attempts, made_on = scans, list(dict.fromkeys([*(each.scanner for each in scans), fields["scanner"]]))
+    document = StudyDocument(assessments=attempts, **{"scanners": made_on} | fields)
     columns = {name: value for name, value in document if hasattr(Study, name)}
     with store.write() as session:
         study = Study(
@@ -63,6 +69,11 @@ def add_study(store, *attempts, received_at=None, **fields):
         )
         scanners.note_contact(session, document.scanner)
         session.add(study)
+        times = {"scanned_at": document.acquired_at, "received_at": document.last_received_at}
+        session.add_all(
+            Visit(study=study, scanner=name, has_scans=True, **times) for name in document.scanners
+        )
+        session.add_all(scan_row(study, each, each.series_uid, "t2") for each in document.t2_checks)
         for position, each in enumerate(attempts):
             session.add(
                 Assessment(
@@ -75,11 +86,28 @@ def add_study(store, *attempts, received_at=None, **fields):
                     local_p95_mm=each.displacement.local_p95_mm,
                     purpose=each.purpose,
                     position=position,
-                    finding=Finding(**dict(each)),
+                    verdict=DwiVerdict(**dict(each)),
+                    scan=scan_row(study, each, each.dwi_series_uid, "dwi", purpose=each.purpose),
                     document=each,
                 )
             )
     return document
+
+
+def scan_row(study, document, series_uid, role, **columns):
+    row = Scan(
+        study=study,
+        role=role,
+        series_uid=series_uid,
+        scanner=document.scanner or study.scanner,
+        scanned_at=document.acquired_at or study.acquired_at,
+        received_at=study.last_received_at,
+        software_version=document.software_version,
+        protocol=document.scan_protocol,
+        **columns,
+    )
+    note_verdict(row, document)
+    return row
 
 
 def change_study(store, study, **columns):

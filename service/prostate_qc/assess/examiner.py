@@ -1,41 +1,57 @@
-"""The workers' steps in one process, for `assess`: load, prepare, find the gland, measure, judge."""
+"""The workers' steps in one process: load, prepare, judge the T2, measure and judge the DWI."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prostate_qc.assess.criteria import Criteria, default_criteria
-from prostate_qc.assess.policy import cannot_assess, judge
+from prostate_qc.assess.dwi import assess_dwi
+from prostate_qc.assess.policy import is_fit, refusal, without_gland
+from prostate_qc.assess.study import Circumstances, Progress, study_document
+from prostate_qc.assess.t2 import assess_t2
 from prostate_qc.dicom.load import Read, load_diffusion, load_volume
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.files import write_field, write_mask
 from prostate_qc.imaging.maps import Maps
-from prostate_qc.imaging.pair import Pair, prepare_pair, prepare_t2
+from prostate_qc.imaging.pair import Pair, finite_upright, prepare_pair, prepare_t2
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE
-from prostate_qc.plan.attempts import Attempt
-from prostate_qc.results import Finding, Note
+from prostate_qc.plan.attempts import Plan
+from prostate_qc.plan.scans import T2, Attempt
+from prostate_qc.results import AttemptState, DwiVerdict, Note, ScanProtocol, StudyDocument, Verdict
 from prostate_qc.settings import Settings
 
 if TYPE_CHECKING:
     from prostate_qc.measure.models import Models
 
 EXPORTS = ("overlay.png", "t2_gland.nii.gz", "dwi_gland.nii.gz", "displacement.nii.gz")
+UNSTATED = ScanProtocol()
+PLAIN = Circumstances()
+
+
+@dataclass(frozen=True)
+class T2Examination:
+    """The verdict on a T2, with the prepared image and the gland's outline, as far as there are any."""
+
+    verdict: Verdict
+    image: Volume | None = None
+    gland: Volume | None = None
 
 
 @dataclass(frozen=True)
 class Examination:
-    """A finding, with as much as was made on the way to it."""
+    """The verdict on a DWI, with as much as was made on the way to it."""
 
-    finding: Finding
+    t2: T2Examination
+    verdict: DwiVerdict
     pair: Pair | None = None
     maps: Maps | None = None
 
     def export(self, folder: Path, t2_grid: Grid) -> None:
-        """Nothing is left of an earlier run that could pass for this one's."""
+        """Write the picture, the masks and the field, and leave nothing of an earlier run."""
         from prostate_qc.imaging.pictures import overlay_png
 
         overlay, t2_gland, dwi_gland, displacement = paths = [folder / name for name in EXPORTS]
@@ -43,20 +59,29 @@ class Examination:
             path.unlink(missing_ok=True)
         if self.pair:
             folder.mkdir(parents=True, exist_ok=True)
-            overlay.write_bytes(overlay_png(self.pair, self.maps, self.finding))
+            overlay.write_bytes(overlay_png(self.pair, self.maps, self.verdict))
         if self.maps:
             write_mask(self.maps.t2_gland, t2_grid, t2_gland)
             write_mask(self.maps.dwi_gland, t2_grid, dwi_gland)
             write_field(self.maps.displacement, t2_grid, displacement)
 
 
+@dataclass(frozen=True)
+class StudyExamination:
+    """A study's document, with what was made for each of its scans. `plan` holds the final pairing."""
+
+    document: StudyDocument
+    plan: Plan
+    t2s: list[tuple[T2, T2Examination]]
+    attempts: list[tuple[Attempt, Examination]]
+
+
 class Examiner:
-    """Loads the models when they are first needed, and segments a T2 once for all its attempts."""
+    """Assesses scans and studies. It loads the models when they are first needed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._bundle = settings.bundle or DEFAULT_BUNDLE
-        self._gland: dict[str, Volume] = {}
 
     @cached_property
     def models(self) -> "Models":
@@ -68,31 +93,71 @@ class Examiner:
     def criteria(self) -> Criteria:
         return default_criteria(self._bundle, self._settings.limits)
 
-    def attempt(self, attempt: Attempt, read: Read) -> Examination:
-        t2 = attempt.t2
-        assert t2 is not None
+    def t2(
+        self, image: Volume, protocol: ScanProtocol = UNSTATED, faults: Sequence[Note] = ()
+    ) -> T2Examination:
+        """Judge a T2, in any orientation."""
+        sent = finite_upright(image)
+        prepared = prepare_t2(sent)
+        verdict, gland = assess_t2(self.models, sent, prepared, protocol, faults, self.criteria.limits)
+        return T2Examination(verdict, prepared, gland)
 
-        def pair() -> Pair:
-            volume, dwi = prepare_t2(load_volume(t2.stack, read)), load_diffusion(attempt.images, read)
-            return prepare_pair(volume, dwi, same_frame=attempt.same_frame)
-
-        return self._examine(pair, t2.fingerprint, attempt.acquisition.faults)
+    def dwi(
+        self,
+        t2: T2Examination,
+        images: Diffusion,
+        protocol: ScanProtocol = UNSTATED,
+        faults: Sequence[Note] = (),
+        *,
+        same_frame: bool = True,
+    ) -> Examination:
+        """Judge a DWI against a T2 that has been examined."""
+        if t2.image is None:
+            return Examination(t2, without_gland(t2.verdict))
+        pair = prepare_pair(t2.image, images, same_frame=same_frame)
+        if t2.gland is None:
+            return Examination(t2, without_gland(t2.verdict), pair)
+        verdict, _, maps = assess_dwi(
+            self.models, pair, t2.gland, protocol, faults, self.criteria, is_t2_fit=is_fit(t2.verdict)
+        )
+        return Examination(t2, verdict, pair, maps)
 
     def volumes(self, t2: Volume, dwi: Diffusion) -> Examination:
-        self.forget()
-        return self._examine(lambda: prepare_pair(prepare_t2(t2), dwi), "", [])
+        """Judge a T2 and a DWI that come without headers."""
+        return self.dwi(self.t2(t2), dwi)
 
-    def forget(self) -> None:
-        """Segment the next T2 even if it is the last one again."""
-        self._gland.clear()
-
-    def _examine(self, prepare: Callable[[], Pair], t2_name: str, faults: list[Note]) -> Examination:
-        pair = None
+    def planned_t2(self, t2: T2, read: Read) -> T2Examination:
+        """Load a planned T2 and judge it."""
         try:
-            pair = prepare()
-            if t2_name not in self._gland:
-                self._gland = {t2_name: self.models.find_gland(pair.t2)}
-            measurements, maps = self.models.measure(pair, self._gland[t2_name])
+            return self.t2(load_volume(t2.stack, read), t2.facts.scan_protocol, t2.faults)
         except UnusableImage as error:
-            return Examination(cannot_assess(Note(code=error.code, text=str(error))), pair)
-        return Examination(judge(measurements, faults, self.criteria), pair, maps)
+            return T2Examination(refusal(Verdict, error, t2.faults))
+
+    def attempt(self, attempt: Attempt, read: Read, t2: T2Examination | None = None) -> Examination:
+        """Load a planned attempt and judge it, and its T2 too unless that is given."""
+        assert attempt.t2 is not None
+        t2 = t2 or self.planned_t2(attempt.t2, read)
+        try:
+            images = load_diffusion(attempt.images, read)
+            return self.dwi(
+                t2, images, attempt.facts.scan_protocol, attempt.faults, same_frame=attempt.same_frame
+            )
+        except UnusableImage as error:
+            return Examination(t2, refusal(DwiVerdict, error, attempt.faults))
+
+    def study(self, plan: Plan, read: Read, around: Circumstances = PLAIN) -> StudyExamination:
+        """Judge every scan of a study that will get no more images."""
+        t2s = {t2.series_uid: self.planned_t2(t2, read) for t2 in plan.t2s}
+        verdicts = {uid: each.verdict.recommendation for uid, each in t2s.items()}
+        plan = plan.with_verdicts({uid: verdict for uid, verdict in verdicts.items() if verdict})
+        judged = [(t2, t2s.get(t2.series_uid) or self.planned_t2(t2, read)) for t2 in plan.t2s]
+        t2s = {t2.series_uid: each for t2, each in judged}
+        attempts = [
+            (each, self.attempt(each, read, t2s[each.t2.series_uid])) for each in plan.attempts if each.t2
+        ]
+        scans: list[tuple[T2 | Attempt, T2Examination | Examination]] = [*judged, *attempts]
+        progress = {
+            scan.key: Progress(scan.fingerprint, AttemptState.ASSESSED, each.verdict) for scan, each in scans
+        }
+        document = study_document(plan, progress, replace(around, timed_out=True))
+        return StudyExamination(document, plan, judged, attempts)

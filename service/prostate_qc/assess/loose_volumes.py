@@ -5,34 +5,43 @@ from pathlib import Path
 from pydicom.uid import generate_uid
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES, advise
+from prostate_qc.assess.exam import Exam
+from prostate_qc.assess.examiner import Examination
 from prostate_qc.dicom.header import digest
 from prostate_qc.imaging.volume import Grid
 from prostate_qc.results import (
     AssessmentDocument,
     AttemptState,
-    Finding,
     PhaseAxis,
     Role,
     SeriesDocument,
     StudyDocument,
     StudyState,
+    T2Document,
 )
 
 
 def loose_document(
-    finding: Finding, t2: tuple[Path, Grid], dwi: tuple[Path, Grid], phase_axis: PhaseAxis | None
+    examination: Examination, t2: tuple[Path, Grid], dwi: tuple[Path, Grid], phase_axis: PhaseAxis | None
 ) -> StudyDocument:
-    """Its UIDs follow from the files' paths, so a second run gives the same ones."""
+    """Write the document. Its UIDs follow from the files' paths, so a second run gives the same ones."""
     series = [_series(*t2, Role.T2, None), _series(*dwi, Role.DWI, phase_axis)]
-    uids = [each.series_instance_uid for each in series]
-    attempt = AssessmentDocument(
-        **dict(finding),
-        id=digest(uids),
-        t2_series_uid=uids[0],
-        dwi_series_uid=uids[1],
-        state=AttemptState.ASSESSED,
+    t2_uid, dwi_uid = uids = [each.series_instance_uid for each in series]
+    done = AttemptState.ASSESSED
+    t2_check = T2Document(
+        **examination.t2.verdict.on(t2_uid), id=digest(t2_uid), series_uid=t2_uid, state=done
     )
+    attempt = AssessmentDocument(
+        **examination.verdict.on(dwi_uid),
+        id=digest(uids),
+        t2_series_uid=t2_uid,
+        dwi_series_uid=dwi_uid,
+        state=done,
+    )
+    t2_check = t2_check.model_copy(update={"advice": advise(t2_check, [], DEFAULT_REMEDIES)})
+    attempt = attempt.model_copy(update={"advice": advise(attempt, [], DEFAULT_REMEDIES)})
     return StudyDocument(
+        **Exam([t2_check], [attempt]).conclusion(),
         study_instance_uid=generate_uid(entropy_srcs=uids),
         patient_id="",
         patient_name="",
@@ -40,10 +49,9 @@ def loose_document(
         scanner="",
         state=StudyState.ASSESSED,
         revision=1,
-        recommendation=finding.recommendation,
-        deciding_assessment_id=attempt.id,
         series=series,
-        assessments=[attempt.model_copy(update={"advice": advise(attempt, [], DEFAULT_REMEDIES)})],
+        t2_checks=[t2_check],
+        assessments=[attempt],
     )
 
 

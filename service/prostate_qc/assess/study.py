@@ -1,131 +1,211 @@
-"""From a study's plan and its attempts' findings to the study document."""
+"""From a study's plan and the verdicts on its scans to the study document."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from prostate_qc.assess.advice import DEFAULT_REMEDIES, RESEND, advise
-from prostate_qc.assess.comparison import best, compare, rank
-from prostate_qc.plan.attempts import Attempt, Plan
+from prostate_qc.assess.advice import DEFAULT_REMEDIES, advise, resend
+from prostate_qc.assess.exam import Exam, fault_of, gravity
+from prostate_qc.assess.pi_qual import ESSENTIALS, essentials, worksheet
+from prostate_qc.assess.policy import ACCEPT, CANNOT_ASSESS, REVIEW
+from prostate_qc.plan.attempts import Plan
+from prostate_qc.plan.scans import T2, Attempt, PlannedScan
 from prostate_qc.results import (
     AssessmentDocument,
     AttemptState,
-    Finding,
+    DwiVerdict,
     Note,
-    Purpose,
-    Recommendation,
     Remedy,
+    ScanDocument,
     StudyDocument,
     StudyState,
+    T2Document,
+    Verdict,
 )
-
-_FINISHED = (AttemptState.ASSESSED, AttemptState.FAILED)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """How far an attempt has come. The finding of a failed one holds only the reason."""
+class Progress:
+    """How far the assessment of a scan has come. The verdict of a failed one holds only the reason."""
 
     id: str
     state: AttemptState
-    finding: Finding = field(default_factory=Finding)
+    verdict: Verdict = field(default_factory=Verdict)
 
 
-def study_document(
-    plan: Plan,
-    outcomes: Mapping[str, Outcome],
-    *,
-    scanner: str,
-    revision: int,
-    remedies: Collection[Remedy] = DEFAULT_REMEDIES,
-    last_received_at: datetime | None = None,
-    timed_out: bool = False,
-) -> StudyDocument:
-    """`outcomes` is keyed by `Attempt.key`. With `timed_out`, what is still awaited is given up on."""
+@dataclass(frozen=True)
+class Circumstances:
+    """What a study's document depends on besides its images.
+
+    `remedies` gives those of a scanner, and `usual` the PI-QUAL essentials that most recent scans like this
+    one met. With `timed_out`, what is still awaited is given up on. `conflicts` say where the images
+    disagree about whose they are; while `unconfirmed`, nothing is judged.
+    """
+
+    remedies: Callable[[str], Collection[Remedy]] = lambda scanner: DEFAULT_REMEDIES
+    usual: Callable[[PlannedScan], Collection[str]] = lambda scan: ()
+    timed_out: bool = False
+    conflicts: Sequence[Note] = ()
+    unconfirmed: bool = False
+    revision: int = 1
+    last_received_at: datetime | None = None
+
+
+def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circumstances) -> StudyDocument:
+    """Write a study's document. `progress` is keyed by `PlannedScan.key`; a T2 without any is left out."""
     missed = None
-    if timed_out and plan.awaited:
+    if around.timed_out and plan.awaited and not around.unconfirmed:
         missed = Note(code=plan.awaited.code.replace("waiting_for", "no"), text=plan.awaited.text)
-    assessments = []
-    finished: dict[Purpose, list[AssessmentDocument]] = defaultdict(list)
-    for attempt in plan.attempts:
-        document = _assessment(attempt, outcomes.get(attempt.key), missed)
-        if document.state == AttemptState.ASSESSED:
-            earlier = [each for each in finished[document.purpose] if each.state == AttemptState.ASSESSED]
-            advice = [RESEND] if missed else advise(document, earlier, remedies)
-            document = document.model_copy(update={"advice": advice})
-        if document.state in _FINISHED:
-            finished[document.purpose].append(document)
-        assessments.append(document)
-
-    counting = [best(attempts) for attempts in finished.values()]
+    exam = Exam(_t2_documents(plan, progress, around), _assessments(plan, progress, around, missed))
+    counting = exam.counting
     failures = [reason for each in counting if each.state == AttemptState.FAILED for reason in each.reasons]
-    deciding = _deciding(counting, assessments)
-    recommendation = Recommendation.CANNOT_ASSESS if missed else deciding and deciding.recommendation
-    reason = missed or plan.ignored or plan.awaited
+    fields: dict[str, Any] = exam.conclusion()
+    fields |= {"reasons": failures, "state": _state(plan, exam)}
+    scans = {scan.series_uid: scan for scan in plan.scans}
+    if reason := missed or plan.ignored or plan.awaited:
+        fields |= {"reasons": [reason], "advice": fields["advice"] + _to_send(plan, missed)}
+    if missed:
+        gravest = max(CANNOT_ASSESS, exam.t2.recommendation if exam.t2 else None, key=gravity)
+        fields |= {"recommendation": gravest, "state": StudyState.ASSESSED}
+    if fields["recommendation"] in (ACCEPT, REVIEW):
+        for document in counting:
+            fields |= _slipped(scans[fault_of(document).series_uid], document, fields, around)
+    if around.unconfirmed:
+        step = Note(
+            code="confirm_patient", text="Check that these series are of one patient, then confirm it."
+        )
+        fields = {"state": StudyState.WAITING_FOR_CONFIRMATION, "recommendation": None}
+        fields |= {"reasons": list(around.conflicts), "advice": [step]}
+    elif any(each.checks for each in counting):
+        t2s = {t2.series_uid: t2 for t2 in plan.t2s}
+        attempts = {attempt.series_uid: attempt for attempt in plan.attempts}
+        fields["pi_qual"] = worksheet(
+            (t2s[exam.t2.series_uid], exam.t2) if exam.t2 else None,
+            [(attempts[each.dwi_series_uid], each) for each in exam.dwis],
+            has_second_plane=plan.has_second_plane,
+        )
     return StudyDocument(
+        **fields,
         study_instance_uid=plan.first.study_instance_uid,
         patient_id=plan.first.patient_id,
         patient_name=plan.first.patient_name,
         accession_number=plan.first.accession_number,
-        scanner=scanner,
-        state=StudyState.ASSESSED if missed else _state(plan, assessments, counting),
-        revision=revision,
-        recommendation=recommendation,
-        reasons=[reason] if reason else failures,
-        comparison=[note for attempts in finished.values() for note in compare(attempts)],
-        deciding_assessment_id=deciding.id if deciding else None,
+        scanner=plan.scanners[-1],
+        scanners=plan.scanners,
+        revision=around.revision,
+        conflicts=list(around.conflicts),
         acquired_at=plan.acquired_at,
-        last_received_at=last_received_at,
+        last_received_at=around.last_received_at,
         series=plan.series,
-        assessments=assessments,
+        t2_checks=list(exam.t2s),
+        assessments=list(exam.attempts),
     )
 
 
-def _assessment(attempt: Attempt, outcome: Outcome | None, missed: Note | None) -> AssessmentDocument:
-    outcome = outcome or Outcome(attempt.key, AttemptState.RECEIVING)
-    if missed:
-        finding = Finding(recommendation=Recommendation.CANNOT_ASSESS, reasons=[missed])
-        outcome = Outcome(outcome.id, AttemptState.ASSESSED, finding)
-    acquisition = attempt.acquisition
+def _t2_documents(plan: Plan, progress: Mapping[str, Progress], around: Circumstances) -> list[T2Document]:
+    """A T2 repeats only those of its own frame of reference: after the patient got up it is needed anew."""
+    documents: list[tuple[T2, T2Document]] = []
+    for t2 in plan.t2s:
+        if (own := progress.get(t2.key)) is None:
+            continue
+        document = T2Document(
+            **own.verdict.on(t2.series_uid),
+            **dict(t2.facts),
+            id=own.id,
+            series_uid=t2.series_uid,
+            series_number=t2.series_number,
+            state=own.state,
+            makeshift=t2.makeshift,
+        )
+        earlier = [
+            each
+            for scan, each in documents
+            if each.recommendation
+            and (scan.frame_of_reference_uid, scan.makeshift) == (t2.frame_of_reference_uid, t2.makeshift)
+        ]
+        advice = advise(document, earlier, around.remedies(document.scanner))
+        documents.append((t2, document.model_copy(update={"advice": advice})))
+    return [document for _, document in documents]
+
+
+def _assessments(
+    plan: Plan, progress: Mapping[str, Progress], around: Circumstances, missed: Note | None
+) -> list[AssessmentDocument]:
+    documents: list[AssessmentDocument] = []
+    for attempt in plan.attempts:
+        own = progress.get(attempt.key) or Progress(attempt.key, AttemptState.RECEIVING)
+        if missed:
+            verdict = DwiVerdict(recommendation=CANNOT_ASSESS, reasons=[missed])
+            own = Progress(own.id, AttemptState.ASSESSED, verdict)
+        document = _assessment(attempt, own)
+        earlier = [each for each in documents if each.recommendation and each.purpose == attempt.purpose]
+        advice = _to_send(plan, missed) or advise(document, earlier, around.remedies(document.scanner))
+        documents.append(document.model_copy(update={"advice": advice}))
+    return documents
+
+
+def _assessment(attempt: Attempt, progress: Progress) -> AssessmentDocument:
+    protocol = attempt.facts.scan_protocol
     return AssessmentDocument(
-        **dict(outcome.finding),
-        id=outcome.id,
+        **progress.verdict.on(attempt.series_uid),
+        **dict(attempt.facts),
+        id=progress.id,
         t2_series_uid=attempt.t2.series_uid if attempt.t2 else None,
-        dwi_series_uid=attempt.dwi_series_uid,
-        state=outcome.state,
-        protocol=acquisition.protocol,
-        purpose=acquisition.purpose,
-        readout=acquisition.readout,
-        field_strength_t=acquisition.field_strength_t,
-        dwi_series_number=acquisition.series_number,
-        acquired_at=acquisition.acquired_at,
+        dwi_series_uid=attempt.series_uid,
+        state=progress.state,
+        protocol=attempt.protocol,
+        purpose=attempt.purpose,
+        readout=protocol.readout,
+        field_strength_t=protocol.field_strength_t,
+        dwi_series_number=attempt.series_number,
     )
 
 
-def _deciding(
-    counting: list[AssessmentDocument], attempts: list[AssessmentDocument]
-) -> AssessmentDocument | None:
-    """The worse of the best attempts of each purpose. Nothing is accepted while a purpose has no result."""
-    judged = {each.purpose: each for each in counting if each.recommendation}
-    worst = max(
-        judged.values(),
-        key=lambda each: (rank(each.recommendation), each.purpose == Purpose.ADC),
-        default=None,
+def _to_send(plan: Plan, missed: Note | None) -> list[Note]:
+    """Say what to do about a series that is awaited: at once if one came damaged, else when time is up."""
+    if not plan.awaited:
+        return []
+    if damaged := [series.name for series in plan.pelvic if not series.stacks and series.faults]:
+        return [resend(" and ".join(damaged[:3]))]
+    if not missed:
+        return []
+    name = "the DWI" if plan.awaited.code == StudyState.WAITING_FOR_DWI else "the axial T2"
+    text = f"Send {name} from the console. If it was never acquired, acquire it before the patient leaves."
+    return [Note(code="resend", text=text)]
+
+
+def _slipped(
+    scan: PlannedScan,
+    document: ScanDocument,
+    fields: dict[str, Any],
+    around: Circumstances,
+) -> dict[str, Any]:
+    """Ask for a review of a scan that misses a PI-QUAL essential which its scanner's scans usually meet."""
+    missing = [code for code, is_met in essentials(scan).items() if not is_met]
+    if not missing or not (slipped := [ESSENTIALS[code] for code in missing if code in around.usual(scan)]):
+        return {}
+    what = "; ".join(text[0].lower() + text[1:] if text[1] in " n" else text for text in slipped)
+    reason = f"{document.name.capitalize()} lacks what this scanner's exams usually have: {what}."
+    step = (
+        f"Check the protocol of {document.name}. If it was changed by mistake, repeat it with the usual one."
     )
-    undecided = any(each.purpose not in judged for each in attempts)
-    return None if worst and worst.recommendation == Recommendation.ACCEPT and undecided else worst
+    return {
+        "recommendation": REVIEW,
+        "at_fault": list(dict.fromkeys([*fields["at_fault"], fault_of(document)])),
+        "reasons": [*fields["reasons"], Note(code="essential_missed", text=reason)],
+        "advice": [*fields["advice"], Note(code="check_protocol", text=step)],
+    }
 
 
-def _state(
-    plan: Plan, assessments: list[AssessmentDocument], counting: list[AssessmentDocument]
-) -> StudyState:
+def _state(plan: Plan, exam: Exam) -> StudyState:
     if plan.ignored:
         return StudyState.IGNORED
     if plan.awaited:
         return StudyState(plan.awaited.code)
-    for state in (AttemptState.RECEIVING, AttemptState.PROCESSING):
-        if any(each.state == state for each in assessments):
+    states = {each.state for each in exam.t2s} | {each.state for each in exam.attempts}
+    for state in (AttemptState.PROCESSING, AttemptState.RECEIVING):
+        if state in states:
             return StudyState(state.value)
-    failed = any(each.state == AttemptState.FAILED for each in counting)
+    failed = any(each.state == AttemptState.FAILED for each in exam.counting)
     return StudyState.FAILED if failed else StudyState.ASSESSED

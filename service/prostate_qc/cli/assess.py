@@ -13,11 +13,8 @@ from prostate_qc.cli.serve import Config
 from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
-    from prostate_qc.assess.examiner import Examiner
-    from prostate_qc.assess.study import Outcome
     from prostate_qc.dicom.folder import Folder
-    from prostate_qc.plan.attempts import Attempt
-    from prostate_qc.results import AssessmentDocument, StudyDocument
+    from prostate_qc.results import ScanDocument, StudyDocument
     from prostate_qc.settings import Settings
 
 
@@ -69,37 +66,20 @@ def _assess_folder(
     folder: "Folder", settings: "Settings", scanner: str | None, anyway: bool, out: Path | None
 ) -> list["StudyDocument"]:
     from prostate_qc.assess.examiner import Examiner
-    from prostate_qc.assess.study import study_document
 
     examiner = Examiner(settings)
     documents = []
     exported: set[str] = set()
-    for name, plan in progress(plans(folder, settings, scanner, assess_anyway=anyway), "Assessing studies"):
-        outcomes = {}
-        for attempt in plan.attempts:
-            if attempt.t2:
-                uid = attempt.dwi_series_uid
-                subfolder = f"{uid}_{plan.first.exam_key}" if uid in exported else uid  # a reused UID
-                exported.add(uid)
-                outcomes[attempt.key] = _outcome(examiner, attempt, folder, out and out / subfolder)
-        documents.append(study_document(plan, outcomes, scanner=name, revision=1, timed_out=True))
+    for plan in progress(plans(folder, settings, scanner, assess_anyway=anyway), "Assessing studies"):
+        examined = examiner.study(plan, folder.read)
+        for attempt, examination in examined.attempts:
+            uid = attempt.series_uid
+            subfolder = f"{uid}_{plan.first.exam_key}" if uid in exported else uid  # a reused UID
+            exported.add(uid)
+            if out and attempt.t2:
+                examination.export(out / subfolder, attempt.t2.stack.grid)
+        documents.append(examined.document)
     return documents
-
-
-def _outcome(examiner: "Examiner", attempt: "Attempt", folder: "Folder", out: Path | None) -> "Outcome":
-    from prostate_qc.assess.study import Outcome
-    from prostate_qc.results import AttemptState, Finding, Note
-
-    try:
-        examination = examiner.attempt(attempt, folder.read)
-    except ProstateQCError:
-        raise
-    except Exception as error:  # one exam must not cost the rest of the folder
-        reason = Note(code="failed", text=f"The assessment failed: {type(error).__name__}: {error}")
-        return Outcome(attempt.fingerprint, AttemptState.FAILED, Finding(reasons=[reason]))
-    if out and attempt.t2:
-        examination.export(out, attempt.t2.stack.grid)
-    return Outcome(attempt.fingerprint, AttemptState.ASSESSED, examination.finding)
 
 
 def _assess_volumes(
@@ -109,13 +89,16 @@ def _assess_volumes(
     from prostate_qc.assess.loose_volumes import loose_document
     from prostate_qc.imaging.diffusion import Diffusion
     from prostate_qc.imaging.files import read_volume
+    from prostate_qc.imaging.orientation import phase_direction
     from prostate_qc.results import PhaseAxis
 
     t2, axis = read_volume(t2_path), PhaseAxis(phase_axis) if phase_axis else None
     dwi = read_volume(dwi_path)
     typer.echo("Assessing", err=True)
-    examination = Examiner(settings).volumes(t2, Diffusion(unlabelled=dwi, phase_axis=axis))
-    document = loose_document(examination.finding, (t2_path, t2.grid), (dwi_path, dwi.grid), axis)
+    examination = Examiner(settings).volumes(
+        t2, Diffusion(unlabelled=dwi, phase_direction=phase_direction(axis, dwi.grid))
+    )
+    document = loose_document(examination, (t2_path, t2.grid), (dwi_path, dwi.grid), axis)
     if out:
         examination.export(out / document.assessments[0].dwi_series_uid, t2.grid)
     return document
@@ -125,23 +108,18 @@ def _study_lines(study: "StudyDocument") -> Iterator[str]:
     patient = f", patient {study.patient_id}" if study.patient_id else ""
     yield f"Study {study.study_instance_uid}{patient}: {study.recommendation or study.state}"
     yield from (f"  {note.text}" for note in [*study.reasons, *study.comparison])
-    for attempt in study.assessments:
-        if attempt.t2_series_uid:
-            name = "" if attempt.dwi_series_number is None else f" series {attempt.dwi_series_number}"
-            yield f"  DWI{name}: {attempt.recommendation or attempt.state}"
-            yield from (f"    {line}" for line in _attempt_lines(attempt))
+    for scan in study.scans:
+        kind = "T2" if scan in study.t2_checks else "DWI"
+        yield (
+            f"  {kind} {scan.name.removeprefix(f'the {kind}')}".rstrip()
+            + f": {scan.recommendation or scan.state}"
+        )
+        yield from (f"    {line}" for line in _scan_lines(scan))
+    notes = dict.fromkeys(note.text for attempt in study.assessments for note in attempt.protocol)
+    yield from (f"  Protocol: {text}" for text in notes)
 
 
-def _attempt_lines(attempt: "AssessmentDocument") -> Iterator[str]:
-    yield from (note.text for note in attempt.reasons)
-    yield from (f"Next: {note.text}" for note in attempt.advice)
-    figures = {
-        "local warp {:.1f} mm": attempt.displacement.local_p95_mm,
-        "posterior {:.1f} mm": attempt.displacement.posterior_p95_mm,
-        "bulk shift {:.1f} mm": attempt.displacement.bulk_shift_mm,
-        "segmentation factor {:.2f}": attempt.segmentation_factor,
-        "registration factor {:.1f} mm": attempt.registration_factor_mm,
-    }
-    if measured := [text.format(value) for text, value in figures.items() if value is not None]:
-        yield f"On {attempt.images_used}: {', '.join(measured)}."
-    yield from (f"Protocol: {note.text}" for note in attempt.protocol)
+def _scan_lines(scan: "ScanDocument") -> Iterator[str]:
+    yield from (note.text for note in scan.reasons)
+    yield from (f"Next: {note.text}" for note in scan.advice)
+    yield from (f"{check.status:<10} {check.label}: {check.figure}" for check in scan.checks)

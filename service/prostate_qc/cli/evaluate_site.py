@@ -56,22 +56,19 @@ def fields(
     config: Config = None,
 ) -> None:
     """The error in mm against reference fields, from B0 maps or reversed-polarity scans."""
-    from typing import get_args
 
     from prostate_qc.evaluation.reference_fields import FieldComparison, read_reference, reference_report
-    from prostate_qc.results import PhaseAxis, PhaseDirection
+    from prostate_qc.imaging.orientation import upright
     from prostate_qc.spreadsheets.reading import read_table
 
     rows, examiner = read_table(cases, ["patient", "t2", "dwi", "field"]), _examiner(config)
     patients, found = {row.line: row.text("patient") for row in rows}, {}
     for row in progress(rows, "Measuring"):
         t2, dwi, low = _images(row)
-        named = low.grid.axes[:, list(PhaseAxis).index(dwi.phase_axis)] if dwi.phase_axis else None
+        named = upright(low).grid.axes[:, dwi.phase_direction.axis] if dwi.phase_direction else None
         reference, result = read_reference(row, named), examiner.volumes(t2, dwi)
-        if result.maps and result.pair and result.finding.phase_direction:
-            direction = result.pair.dwi_axes[
-                :, get_args(PhaseDirection).index(result.finding.phase_direction)
-            ]
+        if result.maps and result.pair and result.verdict.phase_direction:
+            direction = result.pair.dwi_axes[:, result.verdict.phase_direction.axis]
             found[row.line] = FieldComparison.of(row, reference, result.maps, direction)
         else:
             _report_unmeasured(row, result)
@@ -112,7 +109,7 @@ def _given_factors(row: "Row") -> list[float] | None:
 
 def _measured_factors(examiner: "Examiner", row: "Row") -> list[float | None]:
     result = examiner.volumes(*_images(row)[:2])
-    factors = [getattr(result.finding, name) for name in FACTORS]
+    factors = [getattr(result.verdict, name) for name in FACTORS]
     if None in factors:
         _report_unmeasured(row, result)
     return factors
@@ -122,6 +119,7 @@ def _images(row: "Row") -> tuple["Volume", "Diffusion", "Volume"]:
     """The T2, the DWI, and the one volume of that DWI."""
     from prostate_qc.imaging.diffusion import Diffusion
     from prostate_qc.imaging.files import read_volume
+    from prostate_qc.imaging.orientation import phase_direction
     from prostate_qc.results import PhaseAxis
 
     name = (row.optional("phase_axis") or "").lower()
@@ -130,10 +128,12 @@ def _images(row: "Row") -> tuple["Volume", "Diffusion", "Volume"]:
     low = read_volume(row.path("dwi"))
     return (
         read_volume(row.path("t2")),
-        Diffusion(unlabelled=low, phase_axis=PhaseAxis(name) if name else None),
+        Diffusion(
+            unlabelled=low, phase_direction=phase_direction(PhaseAxis(name) if name else None, low.grid)
+        ),
         low,
     )
 
 
 def _report_unmeasured(row: "Row", result: "Examination") -> None:
-    typer.echo(row.error(f"left out. {result.finding.reasons[0].text}"), err=True)
+    typer.echo(row.error(f"left out. {result.verdict.reasons[0].text}"), err=True)

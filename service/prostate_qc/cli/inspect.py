@@ -21,7 +21,7 @@ def inspect(
     from prostate_qc.settings import load_settings
 
     settings = load_settings(config)
-    studies = [plan for _, plan in plans(read(folder), settings, scanner)]
+    studies = plans(read(folder), settings, scanner)
     if as_json:
         print_json(series for plan in studies for series in plan.series)
     else:
@@ -41,7 +41,7 @@ def _lines(plan: "Plan") -> Iterator[str]:
         yield from (f"{'':8}{note.text}" for note in series.notes)
     for attempt in plan.attempts:
         t2 = series_name(attempt.t2.stack.header.series_number) if attempt.t2 else "none"
-        dwi = series_name(attempt.acquisition.series_number)
-        yield f"Attempt ({attempt.acquisition.purpose}): DWI {dwi}, T2 {t2}"
+        dwi = series_name(attempt.series_number)
+        yield f"Attempt ({attempt.purpose}): DWI {dwi}, T2 {t2}"
     if note := plan.ignored or plan.awaited:
         yield note.text

@@ -10,6 +10,7 @@ from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
     from prostate_qc.dicom.folder import Folder
+    from prostate_qc.dicom.header import Header
     from prostate_qc.plan.attempts import Plan
     from prostate_qc.results import Value
     from prostate_qc.settings import Settings
@@ -49,18 +50,22 @@ def read(root: Path) -> "Folder":
 
 def plans(
     folder: "Folder", settings: "Settings", scanner: str | None, *, assess_anyway: bool = False
-) -> list[tuple[str, "Plan"]]:
-    """Each study's scanner and plan. Files have no calling AE title, so the station name stands in."""
+) -> list["Plan"]:
+    """Plan each study. Files have no calling AE title, so the station name stands in."""
     from prostate_qc.plan.attempts import plan_study
 
     if scanner and scanner not in settings.scanners:
         raise ProstateQCError(f"The settings have no scanner called {scanner}.")
-    found = []
-    for headers in folder.studies:
-        first = next((header for header in headers if header.frames), headers[0])
-        name = scanner or settings.scanner_name(first.station_name, first.station_name, first.serial_number)
-        found.append((name, plan_study(headers, settings.rules(name), assess_anyway=assess_anyway)))
-    return found
+
+    def named(header: "Header") -> "Header":
+        name = scanner or settings.scanner_name(
+            header.station_name, header.station_name, header.serial_number
+        )
+        return header.model_copy(update={"scanner": name})
+
+    return [
+        plan_study(map(named, each), settings.rules, assess_anyway=assess_anyway) for each in folder.studies
+    ]
 
 
 def print_json(documents: Iterable["Value"]) -> None:

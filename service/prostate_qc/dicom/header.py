@@ -100,6 +100,8 @@ class Header(Value):
     protocol_name: str = ""
     body_part: str = ""
     coil_name: str = ""
+    software_version: str = ""
+    scanner: str = ""  # not in the object: the name that the site knows its maker by
     series_number: int | None = None
     instance_number: int | None = None
     acquired_at: datetime | None = None

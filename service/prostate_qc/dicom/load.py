@@ -12,6 +12,7 @@ from prostate_qc.dicom.pixels import stored_frames
 from prostate_qc.dicom.stack import Slice, Stack
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.orientation import phase_direction
 from prostate_qc.imaging.pair import DWI_PIXEL_MM, FINEST_T2_MM
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.results import PhaseAxis
@@ -56,7 +57,7 @@ def load_diffusion(images: DiffusionImages, read: Read) -> Diffusion:
         calculated={b_value: volumes[stack] for b_value, stack in images.calculated.items()},
         adc=volumes[images.adc] if images.adc else None,
         unlabelled=volumes[images.unlabelled] if images.unlabelled else None,
-        phase_axis=images.phase_axis,
+        phase_direction=phase_direction(images.phase_axis, stacks[0].grid),
     )
 
 

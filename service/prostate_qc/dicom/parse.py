@@ -101,6 +101,7 @@ def _labels(image: Elements) -> dict[str, Any]:
         "protocol_name": image.text("ProtocolName"),
         "body_part": region.upper(),
         "coil_name": image.code("ReceiveCoilName"),
+        "software_version": image.code("SoftwareVersions"),
         "series_number": image.integer("SeriesNumber"),
         "instance_number": image.integer("InstanceNumber"),
         "acquired_at": _acquired_at(image),

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 
 from prostate_qc.dicom.header import Content, Header
 from prostate_qc.dicom.stack import Slice
+from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.results import Role
 from prostate_qc.settings import RoleRule
 
-LOW_B = 200  # up to here an image shows anatomy rather than diffusion
 LEAST_B = 10  # smaller numbers come from other things, such as the name of a B1 map
 T2_ECHO_TIME_MS = (55, 450)
 MAX_T2_THICKNESS_MM = 6.0

@@ -1,19 +1,36 @@
 """From header records to series: their role, their volumes and their faults."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from prostate_qc.dicom.header import Content, Header
 from prostate_qc.dicom.limits import MR_CLASSES
-from prostate_qc.dicom.roles import LOW_B, content_of, role_of, ruled_role
+from prostate_qc.dicom.roles import content_of, role_of, ruled_role
 from prostate_qc.dicom.stack import Slice, Stack, commonest_geometry
+from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.results import Note, Role, SeriesDocument
 from prostate_qc.settings import RoleRule
 
 SAME_ACQUISITION_S = 30
 MIN_MAIN_SHARE = 0.7  # of a T2's slices in one plane; a localizer has three
+# Faults that say images are missing or unreadable, which sending them again may mend.
+TRANSFER_FAULTS = {
+    "cut_short",
+    "missing_slice",
+    "unequal_slices",
+    "low_b_only",
+    "too_few_slices",
+    "unreadable_image",
+    "unreadable_mosaic",
+    "impossible_geometry",
+    "unsupported_encoding",
+    "mixed_geometry",
+    "uneven_slices",
+}
+
+Rules = Callable[[str], Sequence[RoleRule]]  # the site's rules for a scanner, by its name
 
 _CONTENT_OF_ROLE = {Role.ADC: Content.ADC, Role.CALCULATED_DWI: Content.CALCULATED}
 
@@ -105,7 +122,11 @@ def same_frame(first: Header, second: Header) -> bool:
     return len({first.frame_of_reference_uid, second.frame_of_reference_uid} - {""}) < 2
 
 
-def read_series(headers: Iterable[Header], rules: Sequence[RoleRule] = ()) -> list[Series]:
+def no_rules(scanner: str) -> Sequence[RoleRule]:
+    return ()
+
+
+def read_series(headers: Iterable[Header], rules: Rules = no_rules) -> list[Series]:
     """The series of one study, oldest first, whatever the order of `headers`."""
     found = sorted((_series(group, rules) for group in _grouped(headers)), key=lambda series: series.order)
     sources = [series for series in found if series.role == Role.DWI and len(series.b_values) > 1]
@@ -161,7 +182,7 @@ def _fragment_of(headers: list[Header]) -> object:
     return first.frame_of_reference_uid, first.series_number, first.series_description
 
 
-def _series(headers: list[Header], rules: Sequence[RoleRule]) -> Series:
+def _series(headers: list[Header], rules: Rules) -> Series:
     header = next((header for header in headers if header.frames), headers[0])
     uids = tuple(sorted({header.series_instance_uid for header in headers}))
     name = series_name(header.series_number)
@@ -179,7 +200,7 @@ def _series(headers: list[Header], rules: Sequence[RoleRule]) -> Series:
     strays = len(by_content[content]) - len(main)
     inner_adc = by_content.get(Content.ADC) if content != Content.ADC else None
 
-    if ruled := ruled_role(header, rules):
+    if ruled := ruled_role(header, rules(header.scanner)):
         role, content = ruled, _CONTENT_OF_ROLE.get(ruled, Content.MAGNITUDE)
     else:
         content = content_of(main) if content == Content.MAGNITUDE else content

@@ -4,19 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from prostate_qc.assess.criteria import Criteria, default_criteria
-from prostate_qc.assess.policy import cannot_assess, judge
+from prostate_qc.assess.policy import judge
 from prostate_qc.evaluation.calibration import is_graded, is_severe
 from prostate_qc.evaluation.guards import GUARDS, guard_trials
 from prostate_qc.evaluation.reporting import interval, mean_with_interval, table
 from prostate_qc.evaluation.trial_log import logged
 from prostate_qc.evaluation.trials import Trial, draw_warps, real_trials, real_warps, simulated_trials
 from prostate_qc.measure.models import Models
-from prostate_qc.results import Cause, Finding, Note, PhaseDirection, Recommendation
+from prostate_qc.results import Cause, DwiVerdict, PhaseDirection, Recommendation
 from prostate_qc.simulation.fields import LEFT_OUT, TRAINED, true_cause
 from prostate_qc.simulation.real_exams import read_exams
 from prostate_qc.site.scores import Scores
@@ -66,11 +65,11 @@ def distortion_report(
     return "\n\n".join(f"### {title}\n\n{text}" for title, text in sections.items())
 
 
-def _finding(trial: Trial, criteria: Criteria) -> Finding:
+def _finding(trial: Trial, criteria: Criteria) -> DwiVerdict:
     return (
         judge(trial.measured, [], criteria)
         if trial.measured
-        else cannot_assess(Note(code="no_gland", text=""))
+        else DwiVerdict(recommendation=Recommendation.CANNOT_ASSESS)
     )
 
 
@@ -155,7 +154,7 @@ def _diagnoses(simulated: Sequence[Trial], guards: Sequence[Trial], criteria: Cr
         named = [(trial, _finding(trial, criteria).cause is cause) for trial, true in causes if true is cause]
         rows.append([f"cause `{cause}`", len(named), _mean(named, ".0%")])
     axes = [
-        (trial, trial.measured.phase_direction == get_args(PhaseDirection)[trial.phase_index])
+        (trial, trial.measured.phase_direction == list(PhaseDirection)[trial.phase_index])
         for trial in simulated
         if trial.measured and not trial.axis_named and trial.size_mm >= criteria.limits.acceptable_mm
     ]

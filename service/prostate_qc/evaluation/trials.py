@@ -9,10 +9,11 @@ from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import prepare_pair
 from prostate_qc.imaging.volume import Array, Volume
+from prostate_qc.measure.measurements import Measurements
 from prostate_qc.measure.models import Models
 from prostate_qc.measure.sampling import offsets_mm, sample
 from prostate_qc.measure.warp.local_warp import LocalWarp
-from prostate_qc.results import Measurements, Value
+from prostate_qc.results import Value
 from prostate_qc.simulation.anatomy import Anatomy
 from prostate_qc.simulation.fields import LEFT_OUT, TRAINED, Family, Field
 from prostate_qc.simulation.real_exams import RealExam

@@ -1,7 +1,6 @@
 """Preprocessing: a T2 and a diffusion attempt brought onto the T2's axes, at a bounded size."""
 
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -9,16 +8,17 @@ from scipy import ndimage
 
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.archive import pack, unpack
-from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.diffusion import ADC, HIGH_B, LOW_B, Diffusion
+from prostate_qc.imaging.orientation import upright
 from prostate_qc.imaging.volume import Array, Grid, Volume
-from prostate_qc.results import PhaseAxis
+from prostate_qc.results import PhaseDirection
 
-HIGH_B = 1400.0
 MAX_EXTENT_MM = np.array([400.0, 400.0, 300.0])
 FINEST_T2_MM = np.array([0.5, 0.5, 2.0])
 DWI_PIXEL_MM = 1.0
 DWI_MARGIN_MM = 12.0  # beyond the T2's stack, for a patient who moved
 FOREIGN_FRAME_OFFSET_MM = 25.0
+_SENT = "sent "
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ class Pair:
     `low` is the image that distortion is measured on, described by `images_used`. `high` is the acquired
     or calculated image at `high_b`. `covered` is 1 where the DWI was acquired; those three share a grid.
     `low_b` is None for an ADC map or an image of unknown b-value.
-    `dwi_axes` holds the DWI's own left-right and front-back directions as columns, and `phase_index` says
-    which of the two is the phase axis. Pile-up and thinning do not show in an ADC map: see `is_adc`.
+    `dwi_axes` holds the DWI's own left-right and front-back directions as columns. Pile-up and thinning do
+    not show in an ADC map: see `is_adc`. `sent` holds every image of the scan on its own pixels, upright and
+    in the T2's coordinates; it is empty in a pair that release 0.1.0 stored.
     """
 
     t2: Volume
@@ -41,33 +42,23 @@ class Pair:
     low_b: float | None
     high_b: float
     dwi_axes: Array
-    phase_index: int | None
     same_frame: bool
+    sent: Diffusion
 
     def to_bytes(self) -> bytes:
         volumes = {name: value for name, value in vars(self).items() if isinstance(value, Volume)}
-        facts = {name: value for name, value in vars(self).items() if name not in volumes}
-        return pack(volumes, **facts | {"dwi_axes": self.dwi_axes.tolist()})
+        facts = {name: value for name, value in vars(self).items() if name not in {*volumes, "sent"}}
+        facts.update(dwi_axes=self.dwi_axes.tolist(), phase_direction=self.sent.phase_direction)
+        return pack(volumes | {_SENT + name: volume for name, volume in self.sent.named().items()}, **facts)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         volumes, facts = unpack(data)
+        sent = {name.removeprefix(_SENT): each for name, each in volumes.items() if name.startswith(_SENT)}
+        direction = facts.get("phase_direction")
         facts.update(volumes, dwi_axes=np.array(facts["dwi_axes"]))
-        return cls(**facts)
-
-
-def upright(volume: Volume) -> tuple[Volume, tuple[int, ...]]:
-    """The same voxels, reordered so that x, y and z point left, back and up; and where each axis was."""
-    axes = volume.grid.axes
-    order = max(permutations(range(3)), key=lambda order: np.abs(axes[range(3), order]).sum())
-    voxels = volume.voxels.transpose([2 - axis for axis in reversed(order)])
-    affine = volume.affine[:, [*order, 3]]
-    for axis in range(3):
-        if affine[axis, axis] < 0:
-            affine[:3, 3] += affine[:3, axis] * (voxels.shape[2 - axis] - 1)
-            affine[:3, axis] *= -1
-            voxels = np.flip(voxels, 2 - axis)
-    return Volume(np.ascontiguousarray(voxels), affine), order
+        facts.update(sent=Diffusion.from_named(sent, direction and PhaseDirection(direction)))
+        return cls(**{each.name: facts[each.name] for each in fields(cls)})
 
 
 def smoothed_for(volume: Volume, spacing_mm: Array) -> Volume:
@@ -79,7 +70,7 @@ def smoothed_for(volume: Volume, spacing_mm: Array) -> Volume:
 
 def prepare_t2(t2: Volume) -> Volume:
     """The volume upright, no finer than `FINEST_T2_MM` (within 10 %) and no larger than `MAX_EXTENT_MM`."""
-    t2 = _finite(upright(t2)[0])
+    t2 = finite_upright(t2)
     grid = t2.grid
     too_fine = grid.spacing_mm < 0.9 * FINEST_T2_MM
     if not too_fine.any() and (grid.extent_mm <= MAX_EXTENT_MM).all():
@@ -90,16 +81,14 @@ def prepare_t2(t2: Volume) -> Volume:
 
 def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair:
     """Align the DWI to the coordinates of `t2`, which comes from `prepare_t2`, and resample it."""
-    low, images_used = _lowest(dwi)
-    high, high_b = highest(dwi, low)
-    turned, order = upright(low)
-    phase = {PhaseAxis.ROW: 0, PhaseAxis.COL: 1, None: None}[dwi.phase_axis]
-
     # Coordinates from another frame of reference may mean nothing; both stacks were planned on the gland.
-    offset = low.grid.centre_mm - t2.grid.centre_mm
+    offset = _lowest(dwi)[0].grid.centre_mm - t2.grid.centre_mm
     moved = np.eye(4)
     if not same_frame and np.linalg.norm(offset) > FOREIGN_FRAME_OFFSET_MM:
         moved[:3, 3] = -offset
+    dwi = dwi.each(lambda volume: finite_upright(Volume(volume.voxels, moved @ volume.affine)))
+    low, images_used = _lowest(dwi)
+    high, high_b = highest(dwi, low)
 
     slice_mm = t2.grid.spacing_mm[2]
     margin = np.array([DWI_MARGIN_MM, DWI_MARGIN_MM, slice_mm * np.ceil(DWI_MARGIN_MM / slice_mm)])
@@ -108,8 +97,7 @@ def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair
     )
 
     def aligned(volume: Volume) -> Volume:
-        volume = smoothed_for(_finite(upright(volume)[0]), grid.spacing_mm)
-        return Volume(volume.voxels, moved @ volume.affine).resampled(grid)
+        return smoothed_for(volume, grid.spacing_mm).resampled(grid)
 
     return Pair(
         t2=t2,
@@ -120,9 +108,9 @@ def prepare_pair(t2: Volume, dwi: Diffusion, *, same_frame: bool = True) -> Pair
         is_adc=low is dwi.adc,
         low_b=next((b for b, volume in (dwi.calculated | dwi.acquired).items() if volume is low), None),
         high_b=high_b,
-        dwi_axes=turned.grid.axes[:, :2],
-        phase_index=order.index(phase) if phase in order[:2] else None,
+        dwi_axes=low.grid.axes[:, :2],
         same_frame=same_frame,
+        sent=dwi,
     )
 
 
@@ -131,21 +119,24 @@ def _covering(grid: Grid, extent_mm: Array, spacing_mm: Array) -> Grid:
     return Grid.around(grid.centre_mm, grid.axes, spacing_mm, (int(depth), int(height), int(width)))
 
 
+def finite_upright(volume: Volume) -> Volume:
+    """Turn the volume upright, with zero for any value that is no number."""
+    return _finite(upright(volume))
+
+
 def _finite(volume: Volume) -> Volume:
     return Volume(np.nan_to_num(volume.voxels.astype(np.float32), posinf=0, neginf=0), volume.affine)
 
 
 def _lowest(dwi: Diffusion) -> tuple[Volume, str]:
-    """The image that shows the gland's anatomy best."""
-    if dwi.unlabelled is not None:
-        return dwi.unlabelled, "the given diffusion volume"
-    if dwi.acquired and (min(dwi.acquired) < HIGH_B or dwi.adc is None):
-        return dwi.acquired[min(dwi.acquired)], f"b={min(dwi.acquired):g}"
-    if dwi.adc is not None:
-        return dwi.adc, "ADC"
-    if dwi.calculated:
-        return dwi.calculated[min(dwi.calculated)], f"calculated b={min(dwi.calculated):g}"
-    raise UnusableImage("no_dwi", "The attempt has no diffusion image.")
+    """Choose the image that shows the gland's anatomy best, and name it."""
+    if not (images := dwi.named()):
+        raise UnusableImage("no_dwi", "The attempt has no diffusion image.")
+    is_map_better = (
+        dwi.adc is not None and dwi.unlabelled is None and min(dwi.acquired, default=HIGH_B) > LOW_B
+    )
+    name = ADC if is_map_better else next(iter(images))
+    return images[name], name
 
 
 def highest(dwi: Diffusion, low: Volume) -> tuple[Volume, float]:

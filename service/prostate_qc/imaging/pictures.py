@@ -9,7 +9,7 @@ from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT, SCALE_BAR_MM, SIDE_PX, Pixels, Sections, png
 from prostate_qc.imaging.volume import Array, Volume
-from prostate_qc.results import Finding, Recommendation
+from prostate_qc.results import DwiVerdict, Recommendation
 
 VERDICT_WORDS = {
     Recommendation.ACCEPT: "Distortion acceptable",
@@ -28,16 +28,20 @@ PAPER, INK, FAINT = "#0d1117", "#e8edf2", "#a3aebb"
 T2_COLOUR, DWI_COLOUR = "#4fd8ff", "#ffd24a"
 
 
-def trusted(maps: Maps | None, finding: Finding) -> Maps | None:
+def trusted(maps: Maps | None, finding: DwiVerdict) -> Maps | None:
     """Maps are shown only where the finding stands by the warp that they hold."""
     return None if finding.displacement.local_p95_mm is None else maps
 
 
-def overlay_png(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool | None = None) -> bytes:
+def overlay_png(
+    pair: Pair, maps: Maps | None, finding: DwiVerdict, *, validated: bool | None = None
+) -> bytes:
     return png(overlay(pair, maps, finding, validated=validated))
 
 
-def overlay(pair: Pair, maps: Maps | None, finding: Finding, *, validated: bool | None = None) -> Image.Image:
+def overlay(
+    pair: Pair, maps: Maps | None, finding: DwiVerdict, *, validated: bool | None = None
+) -> Image.Image:
     """An RGB picture. Without `maps` it shows the middle slice bare; `validated` adds the site's word."""
     maps = trusted(maps, finding)
     panels = worst_slice(Sections(pair, maps))

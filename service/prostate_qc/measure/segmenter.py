@@ -6,7 +6,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from prostate_qc.errors import UnusableImage
-from prostate_qc.imaging.pair import MAX_EXTENT_MM, upright
+from prostate_qc.imaging.orientation import upright
+from prostate_qc.imaging.pair import MAX_EXTENT_MM
 from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import (
@@ -33,7 +34,7 @@ class Segmenter:
 
     def find(self, image: Volume) -> Volume:
         """Search the whole image, then outline the gland on a box round it."""
-        image = upright(image)[0]
+        image = upright(image)
         gland = self._search(image)
         if gland.voxels.max() > 0.5:
             box = box_around(gland, image.grid.axes, MARGIN_MM)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from prostate_qc.dicom.header import Content
 from prostate_qc.dicom.load import DiffusionImages
-from prostate_qc.dicom.roles import LOW_B, words
+from prostate_qc.dicom.roles import words
 from prostate_qc.dicom.series import Series
 from prostate_qc.dicom.stack import Stack
-from prostate_qc.imaging.pair import HIGH_B
+from prostate_qc.imaging.diffusion import HIGH_B, LOW_B
 from prostate_qc.results import Note, Purpose, Role
 
 WEIGHTED_B = 300  # from here on an image is diffusion-weighted
@@ -55,10 +55,7 @@ class DiffusionScan:
         return min(self.b_values, default=LOW_B + 1) <= LOW_B
 
     def images(self) -> tuple[DiffusionImages, list[Series]]:
-        """What an assessment reads, and the series it comes from, first the one that names the attempt.
-
-        Maps stand in only for missing images, so that their late arrival supersedes nothing.
-        """
+        """List every image of the scan, and the series that they come from, first the one that names it."""
         source: dict[Stack, Series] = {}
         for series in self.members:
             source |= dict.fromkeys([*series.stacks.values(), *filter(None, [series.adc])], series)
@@ -67,16 +64,9 @@ class DiffusionScan:
         unlabelled = next(
             (s.stacks[None] for s in self.acquired if self.is_unlabelled and None in s.stacks), None
         )
-        adc, calculated = None, {}
-        if not unlabelled and min(acquired, default=HIGH_B) > LOW_B:
-            adc = next((s.adc or s.stack for s in self.members if s.adc or s.role == Role.ADC), None)
-        if not unlabelled and not acquired:
-            computed = [series for series in self.maps if series.role == Role.CALCULATED_DWI]
-            calculated = {b or HIGH_B: stack for series in computed for b, stack in series.stacks.items()}
-        if (
-            adc and min(acquired, default=HIGH_B) < HIGH_B
-        ):  # the map shows the gland better than such an image
-            acquired, calculated = {}, acquired
+        adc = next((s.adc or s.stack for s in self.members if s.adc or s.role == Role.ADC), None)
+        computed = [series for series in self.maps if series.role == Role.CALCULATED_DWI]
+        calculated = {b or HIGH_B: stack for series in computed for b, stack in series.stacks.items()}
         axes = [series.header.technique.phase_axis for series in self.members]
         images = DiffusionImages(
             acquired=dict(sorted(acquired.items())),

@@ -1,89 +1,133 @@
-"""The plan of a study: its attempts, the T2 of each, and what is still awaited. No pixel is read."""
+"""The plan of a study: its scans, the T2 of each attempt, and what is still awaited. No pixel is read."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
+from typing import Self
 
 from prostate_qc.dicom.anatomy import elsewhere
-from prostate_qc.dicom.header import Header, digest
+from prostate_qc.dicom.header import Header
 from prostate_qc.dicom.load import DiffusionImages
-from prostate_qc.dicom.series import Series, is_mr, read_series, same_frame, stack_faults
+from prostate_qc.dicom.series import Rules, Series, is_mr, no_rules, read_series, same_frame, stack_faults
 from prostate_qc.dicom.stack import Stack
 from prostate_qc.plan.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, clinical, diffusion_scans
-from prostate_qc.plan.protocol import protocol_notes
-from prostate_qc.results import Acquisition, Note, Purpose, Role, SeriesDocument, StudyState
-from prostate_qc.settings import RoleRule
+from prostate_qc.plan.facts import scan_facts
+from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, is_survey, makeshift_ways, partner
+from prostate_qc.plan.protocol import is_second_plane, protocol_notes
+from prostate_qc.plan.scans import T2, Attempt, PlannedScan
+from prostate_qc.results import Note, Purpose, Recommendation, Role, SeriesDocument, StudyState
 
 # A stack is taken for whole once it holds this share of the other's slices: plans seldom agree exactly.
 SPANNING_SHARE = 0.97
-USEFUL_DEPTH_MM = 40
-WIDE_FIELD_MM = 300
-
-
-@dataclass(frozen=True)
-class T2:
-    """`whole` is False while more slices may come."""
-
-    series_uid: str
-    stack: Stack
-    whole: bool
-
-    @property
-    def fingerprint(self) -> str:
-        return self.stack.fingerprint
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One clinical DWI acquisition. If it is not `whole`, assess it only once its series have gone quiet."""
-
-    dwi_series_uid: str
-    images: DiffusionImages
-    t2: T2 | None
-    same_frame: bool
-    whole: bool
-    acquisition: Acquisition
-
-    @property
-    def key(self) -> str:
-        return digest(self.dwi_series_uid)
-
-    @property
-    def source_key(self) -> str:
-        """One of its images, from which results take their patient and study."""
-        return self.images.stacks[0].header.key
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes with any input of the attempt's finding."""
-        faults = [fault.text for fault in self.acquisition.faults]
-        return digest(self.images.fingerprint, self.t2 and self.t2.fingerprint, self.same_frame, faults)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`first` names the patient and the scanner. The code of `awaited` is the study's state meanwhile."""
+    """`first` names the patient. The code of `awaited` is the study's state meanwhile.
+
+    `pelvic` holds the MR series that may show the prostate, oldest first, and `t2_verdicts` what is known of
+    the T2s among them, by series UID.
+    """
 
     first: Header
     series: list[SeriesDocument]
-    attempts: list[Attempt]
-    t2s: list[T2]
+    pelvic: list[Series]
+    purposes: dict[DiffusionScan, Purpose]
     ignored: Note | None
     awaited: Note | None
-    acquired_at: datetime | None
+    t2_verdicts: dict[str, Recommendation] = field(default_factory=dict)
+
+    def with_verdicts(self, t2_verdicts: dict[str, Recommendation]) -> Self:
+        """Pair the attempts again, now that the quality of the T2s is known."""
+        return self if len(self._t2_series) < 2 else replace(self, t2_verdicts=t2_verdicts)
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """The clinical DWIs, oldest first."""
+        return [self._attempt(scan, purpose) for scan, purpose in self.purposes.items()]
+
+    @cached_property
+    def t2s(self) -> list[T2]:
+        """The T2s to be judged, oldest first. A survey of the pelvis is among them only if a DWI needs it."""
+        paired = {attempt.t2.series_uid: attempt.t2 for attempt in self.attempts if attempt.t2}
+        judged = [series for series in self._t2_series if series.uid in paired or not is_survey(series)]
+        return [paired.get(series.uid) or _t2(series) for series in judged]
+
+    @property
+    def scans(self) -> list[PlannedScan]:
+        """The T2s and the attempts, oldest first."""
+        both = [*self.t2s, *self.attempts]
+        return sorted(
+            both, key=lambda scan: (scan.facts.acquired_at or datetime.min, scan.series_number or 0)
+        )
+
+    @property
+    def scanners(self) -> list[str]:
+        """Those that made its scans, the one that made the latest last."""
+        names = [scan.facts.scanner for scan in reversed(self.scans)] or [self.first.scanner]
+        return list(dict.fromkeys(names))[::-1]
+
+    @property
+    def acquired_at(self) -> datetime | None:
+        """When the latest scan ended. A series that was only derived from others moves nothing."""
+        return max((scan.ended_at for scan in self.scans if scan.ended_at), default=self.first.acquired_at)
+
+    @property
+    def has_second_plane(self) -> bool:
+        """Whether a sagittal or coronal T2 has come, or a 3D one from which they can be cut."""
+        is_3d = any(series.header.technique.three_d for series in self._t2_series)
+        return is_3d or any(map(is_second_plane, self.pelvic))
+
+    @cached_property
+    def _t2_series(self) -> list[Series]:
+        return [series for series in self.pelvic if series.role == Role.T2]
+
+    @cached_property
+    def _unreadable(self) -> list[Note]:
+        """Such a DWI may be the scan that will be read, so no other may be accepted in its place."""
+        return [fault for series in self.pelvic if _is_unreadable_dwi(series) for fault in series.faults]
+
+    def _attempt(self, scan: DiffusionScan, purpose: Purpose) -> Attempt:
+        images, used = scan.images()
+        dwi = used[0]
+        t2 = partner(dwi, self._t2_series, self.t2_verdicts)
+        faults = [*_missing_from(images, used), *self._unreadable]
+        is_weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(_originals(images)) > 1
+        is_deep = _is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)
+        return Attempt(
+            series_uids=tuple(dict.fromkeys(uid for series in [dwi, *scan.members] for uid in series.uids)),
+            series_number=dwi.header.series_number,
+            frame_of_reference_uid=dwi.header.frame_of_reference_uid,
+            facts=scan_facts(dwi, scan.b_values),
+            ended_at=max(filter(None, (series.ended_at for series in scan.acquired or [dwi])), default=None),
+            faults=tuple(faults),
+            whole=not faults and is_weighted and is_deep,
+            purpose=purpose,
+            images=images,
+            t2=_t2(t2, dwi.stack) if t2 else None,
+            same_frame=not t2 or same_frame(t2.header, dwi.header),
+            protocol=protocol_notes(t2, dwi, scan.b_values, purpose, self.pelvic),
+        )
 
 
 def plan_study(
-    headers: Iterable[Header], rules: Sequence[RoleRule] = (), *, assess_anyway: bool = False
+    headers: Iterable[Header],
+    rules: Rules = no_rules,
+    *,
+    assess_anyway: bool = False,
+    cut_short: Collection[str] = (),
 ) -> Plan:
-    """From the headers of one patient's study, at least one, in any order."""
-    study = read_series(headers, rules)
+    """Plan one patient's study from its headers, at least one, in any order.
+
+    `cut_short` holds the UIDs of the series whose transfer broke off.
+    """
+    study = [_noting_cut(series, cut_short) for series in read_series(headers, rules)]
     images = [series for series in study if is_mr(series)]
-    away = [] if assess_anyway else elsewhere(images)
+    away = set() if assess_anyway else set(elsewhere(images))
     pelvic = [series for series in images if series not in away]
-    t2s = [series for series in pelvic if series.role == Role.T2]
+    has_t2 = any(series.role == Role.T2 for series in pelvic)
     purposes, aside = clinical(diffusion_scans(pelvic))
-    attempts = [_attempt(scan, purpose, t2s, pelvic) for scan, purpose in purposes.items()]
 
     other_part = Note(code="other_body_part", text="These images show another part of the body.")
     not_mr = Note(code="not_mr", text="These objects are not MR images.")
@@ -91,18 +135,27 @@ def plan_study(
     remarks |= {series: note for scan, note in aside.items() for series in scan.members}
     # A screen shot or a map that names no body part does not make a brain exam wait for a prostate.
     ignored = None
-    if not assess_anyway and not (t2s or attempts if away else images):
+    if not assess_anyway and not (has_t2 or purposes if away else images):
         ignored = other_part if away else not_mr
     by_number = sorted(study, key=lambda series: (series.header.series_number or 0, series.order))
     return Plan(
         first=(pelvic or study)[0].header,
         series=[each.document([remarks[each]] if each in remarks else []) for each in by_number],
-        attempts=attempts,
-        t2s=[_t2(series) for series in t2s],
+        pelvic=pelvic,
+        purposes=purposes,
         ignored=ignored,
-        awaited=None if ignored else _awaited(bool(t2s), bool(attempts), pelvic, aside),
-        acquired_at=max((series.ended_at for series in study if series.ended_at), default=None),
+        awaited=None if ignored else _awaited(has_t2, bool(purposes), pelvic, aside),
     )
+
+
+def _noting_cut(series: Series, cut_short: Collection[str]) -> Series:
+    """Add a fault to a series that has fewer slices than it declares, or whose transfer broke off."""
+    if series.role == Role.OTHER or series.faults:
+        return series
+    declared = series.stack.has_declared_slices
+    if declared or (declared is None and not any(uid in cut_short for uid in series.uids)):
+        return series
+    return replace(series, faults=(Note(code="cut_short", text=f"Only part of {series.name} has arrived."),))
 
 
 def _awaited(
@@ -111,49 +164,27 @@ def _awaited(
     if has_t2 and has_dwi:
         return None
     missing = " and no ".join(["axial T2"] * (not has_t2) + ["clinical DWI"] * (not has_dwi))
-    sentences = [f"No {missing} has arrived."]
-    sentences += [fault.text for series in study if not series.stacks for fault in series.faults]
+    damage = [fault.text for series in study if not series.stacks for fault in series.faults]
+    sentences = [f"No {'readable ' * bool(damage)}{missing} has arrived.", *damage]
     sentences += [f"{scan.members[0].name.capitalize()}: {note.text}" for scan, note in aside.items()]
     state = StudyState.WAITING_FOR_DWI if has_t2 else StudyState.WAITING_FOR_T2
     return Note(code=state.value, text=" ".join(sentences[:4]))
 
 
-def _attempt(scan: DiffusionScan, purpose: Purpose, t2s: list[Series], study: list[Series]) -> Attempt:
-    images, used = scan.images()
-    dwi = used[0]
-    t2 = min(t2s, key=lambda t2: _unfitness(t2, dwi), default=None)
+def _missing_from(images: DiffusionImages, used: Sequence[Series]) -> list[Note]:
+    """Say which images of an attempt have not arrived. `used` holds the series that they come from."""
+    name = used[0].name
     faults = [fault for series in used for fault in series.faults]
     if len(used) > 1 and not faults:
-        faults = stack_faults(images.stacks, f"the scan that begins with {dwi.name}")
-    if images.acquired and not images.unlabelled and max(images.acquired) < WEIGHTED_B:
-        text = f"Only b={max(images.acquired):g} of {dwi.name} has arrived, and no diffusion-weighted image."
+        faults = stack_faults(images.stacks, f"the scan that begins with {name}")
+    has_maps = images.adc or images.calculated
+    if images.acquired and not (images.unlabelled or has_maps) and max(images.acquired) < WEIGHTED_B:
+        text = f"Only b={max(images.acquired):g} of {name} has arrived, and no diffusion-weighted image."
         faults.append(Note(code="low_b_only", text=text))
-    faults += [fault for series in study if _is_unreadable_dwi(series) for fault in series.faults]
-    weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(images.stacks) > 1
-    technique = dwi.header.technique
-    return Attempt(
-        dwi_series_uid=dwi.uid,
-        images=images,
-        t2=_t2(t2, dwi.stack) if t2 else None,
-        same_frame=not t2 or same_frame(t2.header, dwi.header),
-        whole=not faults
-        and weighted
-        and (_is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)),
-        acquisition=Acquisition(
-            purpose=purpose,
-            readout=technique.readout,
-            field_strength_t=technique.field_strength_t,
-            acquired_at=dwi.header.acquired_at,
-            series_uids=[uid for series in scan.members for uid in series.uids],
-            series_number=dwi.header.series_number,
-            faults=[*faults, *(t2.faults if t2 else ())],
-            protocol=protocol_notes(t2, dwi, scan.b_values, purpose, study),
-        ),
-    )
+    return faults
 
 
 def _is_unreadable_dwi(series: Series) -> bool:
-    """It may be the scan that will be read, so no other may be accepted in its place."""
     technique = series.header.technique
     return (
         not series.stacks and technique.diffusion and (technique.trace_of_acquired or not technique.derived)
@@ -161,49 +192,36 @@ def _is_unreadable_dwi(series: Series) -> bool:
 
 
 def _t2(series: Series, dwi: Stack | None = None) -> T2:
-    return T2(series.uid, series.stack, not series.faults and _has_all_slices(series.stack, dwi))
+    return T2(
+        series_uids=series.uids,
+        series_number=series.header.series_number,
+        frame_of_reference_uid=series.header.frame_of_reference_uid,
+        facts=scan_facts(series),
+        ended_at=series.ended_at,
+        faults=series.faults,
+        whole=not series.faults and _has_all_slices(series.stack, dwi),
+        stack=series.stack,
+        makeshift=makeshift_ways(series) > 0,
+    )
 
 
-def _has_all_slices(stack: Stack, partner: Stack | None) -> bool:
-    """By the scanner's own count where it gives one; else by reaching as far as the other series."""
+def _has_all_slices(stack: Stack, other: Stack | None) -> bool:
+    """Go by the scanner's own count where it gives one; else by reaching as far as the other series."""
     if (declared := stack.has_declared_slices) is not None:
         return declared
-    if not partner or not (partner.is_axial and stack.is_axial):
+    if not other or not (other.is_axial and stack.is_axial):
         return False
-    return stack.grid.extent_mm[2] >= USEFUL_DEPTH_MM and stack.share_of(partner) >= SPANNING_SHARE
+    return stack.grid.extent_mm[2] >= USEFUL_DEPTH_MM and stack.share_of(other) >= SPANNING_SHARE
+
+
+def _originals(images: DiffusionImages) -> list[Stack]:
+    """List the stacks that were acquired, or the maps if there are only those."""
+    return [stack for stack in [images.unlabelled, *images.acquired.values()] if stack] or images.stacks
 
 
 def _is_numbered_through(images: DiffusionImages) -> bool:
-    """Numbered from 1 without a gap, one b-value after another: the first b-value can have no more slices."""
-    numbers = sorted(sorted(each.header.instance_number or 0 for each in s.slices) for s in images.stacks)
+    """Tell whether the images count from 1, one b-value after another: then the first has all its slices."""
+    stacks = _originals(images)
+    numbers = sorted(sorted(each.header.instance_number or 0 for each in s.slices) for s in stacks)
     in_turn = [number for of_stack in numbers for number in of_stack]
-    return (
-        in_turn == list(range(1, len(in_turn) + 1)) and images.stacks[0].grid.extent_mm[2] >= USEFUL_DEPTH_MM
-    )
-
-
-def _unfitness(t2: Series, dwi: Series) -> tuple[object, ...]:
-    """Least for a T2 that is usable, in the DWI's frame, intact, made for the prostate, and near in time."""
-    grid, technique = t2.stack.grid, t2.header.technique
-    together = same_frame(t2.header, dwi.header)
-    overlap = max(t2.stack.share_of(dwi.stack), dwi.stack.share_of(t2.stack)) if t2.stack.is_axial else 1
-    makeshift = [
-        grid.extent_mm[:2].min() > WIDE_FIELD_MM,
-        grid.spacing_mm[2] > 4.9,
-        not t2.stack.is_axial,
-        technique.fat_suppressed,
-        technique.processed,
-    ]
-    times = t2.header.acquired_at, dwi.header.acquired_at
-    later = (t2.header.series_number or 0) - (dwi.header.series_number or 0)
-    return (
-        grid.extent_mm[2] < USEFUL_DEPTH_MM or (together and overlap < 0.3),
-        not together,
-        not t2.ruled,
-        bool(t2.faults),
-        sum(map(bool, makeshift)),
-        abs((times[0] - times[1]).total_seconds()) if times[0] and times[1] else 0,
-        abs(later),
-        later,
-        t2.uid,
-    )
+    return in_turn == list(range(1, len(in_turn) + 1)) and stacks[0].grid.extent_mm[2] >= USEFUL_DEPTH_MM

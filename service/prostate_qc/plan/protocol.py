@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from prostate_qc.dicom.series import Series
-from prostate_qc.imaging.pair import HIGH_B
-from prostate_qc.results import Note, PhaseAxis, Purpose, Role
+from prostate_qc.imaging.diffusion import HIGH_B
+from prostate_qc.plan.facts import acquired_pixel_mm
+from prostate_qc.results import Note, Purpose, Role
 
 ROUNDING = 1.03  # consoles round what they show: 0.41 mm is planned as 0.4
 
@@ -26,17 +27,17 @@ def protocol_notes(
 
 def _t2(t2: Series, study: Sequence[Series]) -> Iterator[Departure]:
     yield from _slices(t2, "T2", max_thickness_mm=3, field_cm=(12, 20))
-    match _acquired_pixel_mm(t2):
+    match acquired_pixel_mm(t2):
         case (phase, frequency) if phase > 0.7 * ROUNDING or frequency > 0.4 * ROUNDING:
             found = f"T2 is acquired at {phase:.2f} mm (phase) × {frequency:.2f} mm"
             yield "t2_resolution", found, "at most 0.7 × 0.4 mm"
-    if not t2.header.technique.three_d and not any(map(_is_second_plane, study)):
+    if not t2.header.technique.three_d and not any(map(is_second_plane, study)):
         yield "t2_second_plane", "No sagittal or coronal T2 has been received", "a second plane"
 
 
 def _dwi(dwi: Series) -> Iterator[Departure]:
     yield from _slices(dwi, "DWI", max_thickness_mm=4, field_cm=(16, 22))
-    if (pixel_mm := _acquired_pixel_mm(dwi)) and max(pixel_mm) > 2.5 * ROUNDING:
+    if (pixel_mm := acquired_pixel_mm(dwi)) and max(pixel_mm) > 2.5 * ROUNDING:
         found = f"DWI is acquired at {pixel_mm[0]:.1f} mm (phase) × {pixel_mm[1]:.1f} mm"
         yield "dwi_resolution", found, "at most 2.5 mm"
     if (echo_ms := dwi.stack.echo_time_ms) and round(echo_ms) > 90:
@@ -74,17 +75,8 @@ def _slices(
         yield f"{code}_field_of_view", found, f"{field_cm[0]}–{field_cm[1]} cm"
 
 
-def _acquired_pixel_mm(series: Series) -> tuple[float, float] | None:
-    """Along the phase and the frequency axis, before any interpolation."""
-    technique = series.header.technique
-    if not (technique.phase_axis and technique.phase_steps and technique.frequency_steps):
-        return None
-    width, height = series.stack.grid.extent_mm[:2].tolist()
-    phase, frequency = (width, height) if technique.phase_axis == PhaseAxis.ROW else (height, width)
-    return phase / technique.phase_steps, frequency / technique.frequency_steps
-
-
-def _is_second_plane(series: Series) -> bool:
+def is_second_plane(series: Series) -> bool:
+    """Tell whether the series is a sagittal or coronal T2."""
     if series.role not in (Role.T2, Role.OTHER) or not series.stacks or series.stack.is_axial:
         return False
     technique = series.header.technique

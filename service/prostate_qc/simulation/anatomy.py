@@ -8,7 +8,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from prostate_qc.imaging.pair import smoothed_for, upright
+from prostate_qc.imaging.orientation import upright
+from prostate_qc.imaging.pair import smoothed_for
 from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure.sampling import blur
 from prostate_qc.simulation.scene import Scene
@@ -34,7 +35,7 @@ class Anatomy:
 
     @classmethod
     def of(cls, patient: str, image: Volume, mask: Volume, *, is_t2: bool, true_scale: bool = True) -> Self:
-        image = upright(image)[0]
+        image = upright(image)
         spacing = np.maximum(image.grid.spacing_mm, FINEST_MM)
         width, height, depth = (int(n) for n in np.rint(image.grid.extent_mm / spacing))
         grid = Grid.around(image.grid.centre_mm, image.grid.axes, spacing, (depth, height, width))

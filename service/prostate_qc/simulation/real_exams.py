@@ -10,10 +10,11 @@ from prostate_qc.dicom.folder import files_under, read_folder
 from prostate_qc.dicom.load import load_diffusion, load_volume
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.imaging.diffusion import Diffusion
-from prostate_qc.imaging.pair import prepare_t2, upright
+from prostate_qc.imaging.orientation import upright
+from prostate_qc.imaging.pair import prepare_t2
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.plan.attempts import plan_study
-from prostate_qc.results import PhaseAxis, Purpose
+from prostate_qc.results import Purpose
 from prostate_qc.simulation.fields import Field, distort, draw_field
 from prostate_qc.simulation.scene import Scene
 from prostate_qc.simulation.simulator import Warp
@@ -33,7 +34,8 @@ class RealExam:
 
     @property
     def phase_index(self) -> int:
-        return int(self.dwi.phase_axis is PhaseAxis.COL)
+        assert self.dwi.phase_direction
+        return self.dwi.phase_direction.axis
 
     def warped(self, gland: Volume, warp: Warp, rng: np.random.Generator) -> tuple[Diffusion, Field]:
         """The DWI with one more warp on top of its own, unknown one; and that warp, on the DWI's grid."""
@@ -49,9 +51,9 @@ def read_exams(root: Path) -> list[RealExam]:
     folder, exams = read_folder(files_under(root)), []
     for plan in map(plan_study, folder.studies):
         for attempt in plan.attempts:
-            if attempt.t2 and attempt.images.acquired and attempt.acquisition.purpose is Purpose.ADC:
+            if attempt.t2 and attempt.images.acquired and attempt.purpose is Purpose.ADC:
                 dwi = load_diffusion(attempt.images, folder.read)
-                if dwi.phase_axis:
+                if dwi.phase_direction:
                     t2 = prepare_t2(load_volume(attempt.t2.stack, folder.read))
                     exams.append(RealExam(plan.first.patient_id, t2, _upright(dwi)))
                     break
@@ -61,6 +63,6 @@ def read_exams(root: Path) -> list[RealExam]:
 
 
 def _upright(dwi: Diffusion) -> Diffusion:
-    low, order = upright(dwi.acquired[min(dwi.acquired)])
-    axis = list(PhaseAxis)[order.index(int(dwi.phase_axis is PhaseAxis.COL))]
-    return Diffusion({b: volume.resampled(low.grid) for b, volume in dwi.acquired.items()}, phase_axis=axis)
+    grid = upright(dwi.acquired[min(dwi.acquired)]).grid
+    acquired = {b: volume.resampled(grid) for b, volume in dwi.acquired.items()}
+    return Diffusion(acquired, phase_direction=dwi.phase_direction)

@@ -13,7 +13,7 @@ from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.pair import Pair, prepare_pair
 from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure.sampling import blur, network_grid, offsets_mm, sample
-from prostate_qc.results import PhaseAxis
+from prostate_qc.results import PhaseDirection
 from prostate_qc.simulation.anatomy import Anatomy
 from prostate_qc.simulation.contrast import Tissue, diffusion_tissue
 from prostate_qc.simulation.fields import Family, Field, draw_field
@@ -180,8 +180,8 @@ class Exam:
 
     def pair(self, b_values: tuple[float, ...] = (50, 1400), *, name_axis: bool = True) -> Pair:
         """The exam as the preprocess worker hands it on."""
-        axis = list(PhaseAxis)[self.phase_axis] if name_axis else None
-        return prepare_pair(self.t2, Diffusion({b: self.dwi(b) for b in b_values}, phase_axis=axis))
+        direction = list(PhaseDirection)[self.phase_axis] if name_axis else None
+        return prepare_pair(self.t2, Diffusion({b: self.dwi(b) for b in b_values}, phase_direction=direction))
 
 
 def _tensor(values: Array) -> Tensor:

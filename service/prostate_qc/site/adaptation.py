@@ -137,7 +137,7 @@ def _refit(
             _patient(label.assessment),
         )
         for label in labelled
-        if (finding := label.assessment.finding)
+        if (finding := label.assessment.verdict)
         and finding.model_version == models.model_version
         and finding.rescan_probability is not None
     ]

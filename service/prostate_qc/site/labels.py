@@ -157,6 +157,6 @@ def suggestions(
 
 def _traits(scan: Assessment, scanners: list[str]) -> list[float]:
     """The embedding, then warp, gland size and scanner, each scaled so that its usual range is under 1."""
-    volume_ml = (scan.finding and scan.finding.gland_volume_ml) or 50
+    volume_ml = (scan.verdict and scan.verdict.gland_volume_ml) or 50
     own = [min(scan.local_p95_mm or 0, 10) / 10, np.log(volume_ml) / 5]
     return [*(scan.embedding or []), *own, *(0.4 * (name == scan.study.scanner) for name in scanners)]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from prostate_qc.imaging.maps import Maps
     from prostate_qc.imaging.pair import Pair
     from prostate_qc.imaging.volume import Volume
-    from prostate_qc.store.tables import Assessment
+    from prostate_qc.store.tables import AnyAssessment, Assessment
 
 T = TypeVar("T")
 
@@ -63,8 +63,8 @@ def _sync(folder: Path) -> None:
         os.close(descriptor)
 
 
-def t2_name(fingerprint: str) -> str:
-    return f"{fingerprint}.t2"
+def gland_name(fingerprint: str, model_version: str) -> str:
+    return f"{fingerprint}.{digest(model_version)}.gland"
 
 
 def grad_cam_name(assessment_id: str, prototype_set: str) -> str:
@@ -105,6 +105,15 @@ class Files:
         except FileNotFoundError:
             return None
 
+    def t2(self, assessment: "AnyAssessment") -> "Volume | None":
+        """Read the prepared T2 that was assessed, or that a DWI was measured against."""
+        return self._read(assessment, f"{assessment.t2_fingerprint}.t2", volume_from_bytes)
+
+    def gland(self, assessment: "AnyAssessment") -> "Volume | None":
+        """Read the gland's outline on that T2."""
+        version = (assessment.verdict and assessment.verdict.model_version) or ""
+        return self._read(assessment, gland_name(assessment.t2_fingerprint, version), volume_from_bytes)
+
     def maps(self, assessment: "Assessment") -> "Maps | None":
         from prostate_qc.imaging.maps import Maps
 
@@ -113,7 +122,7 @@ class Files:
     def grad_cam(self, assessment: "Assessment", prototype_set: str) -> "Volume | None":
         return self._read(assessment, grad_cam_name(assessment.id, prototype_set), volume_from_bytes)
 
-    def _read(self, assessment: "Assessment", name: str, decode: Callable[[bytes], T]) -> T | None:
+    def _read(self, assessment: "AnyAssessment", name: str, decode: Callable[[bytes], T]) -> T | None:
         try:
             return decode((self.folder(assessment.study.key) / name).read_bytes())
         except FileNotFoundError:
@@ -133,8 +142,21 @@ def read_pair(folder: Path, assessment_id: str, t2_fingerprint: str) -> "Pair":
     return replace(lean, t2=read_t2(folder, t2_fingerprint))
 
 
+def write_t2(folder: Path, fingerprint: str, sent: "Volume", prepared: "Volume") -> None:
+    """Keep a T2 as it was prepared, and on its own pixels too where those differ."""
+    if sent.voxels.shape != prepared.voxels.shape:
+        write_durably(folder / f"{fingerprint}.sent", volume_to_bytes(sent))
+    write_durably(folder / f"{fingerprint}.t2", volume_to_bytes(prepared))
+
+
 def read_t2(folder: Path, fingerprint: str) -> "Volume":
-    return volume_from_bytes((folder / t2_name(fingerprint)).read_bytes())
+    return volume_from_bytes((folder / f"{fingerprint}.t2").read_bytes())
+
+
+def read_sent_t2(folder: Path, fingerprint: str) -> "Volume | None":
+    """Read a T2 on its own pixels. None if they are those that `read_t2` gives."""
+    path = folder / f"{fingerprint}.sent"
+    return volume_from_bytes(path.read_bytes()) if path.exists() else None
 
 
 def volume_to_bytes(volume: "Volume") -> bytes:

@@ -1,8 +1,9 @@
 """Taking in one received object. This runs before every acknowledgement, so its statements are prebuilt."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import Connection, bindparam, insert, select, update
@@ -16,7 +17,7 @@ from prostate_qc.store import jobs
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store, upsert
 from prostate_qc.store.files import Draft
-from prostate_qc.store.tables import Instance, Study, body_of
+from prostate_qc.store.tables import Instance, Study, Visit, body_of, lock_study
 
 SURE_PAUSE = timedelta(seconds=2)  # a sender has paused by then, even if the listener died before saying so
 
@@ -39,6 +40,15 @@ _ADD_INSTANCE = insert(Instance)
 _readers = ThreadPoolExecutor(max_workers=8)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Which scanner made an object, and whether it was `pulled` from an archive rather than sent live."""
+
+    scanner: str
+    pulled: bool = False
+    reports_wanted: bool = True
+
+
 @contextmanager
 def drafted(store: Store, data: bytes) -> Iterator[tuple[Header, Draft]]:
     """The object on disk and its header, which another thread reads while this one waits for the disk."""
@@ -50,14 +60,15 @@ def drafted(store: Store, data: bytes) -> Iterator[tuple[Header, Draft]]:
         yield reading.result(), draft
 
 
-def take_in(store: Store, header: Header, draft: Draft, scanner: str) -> int | None:
+def take_in(store: Store, header: Header, draft: Draft, origin: Origin) -> int | None:
     """Make the object survive a power cut, and return its study's id, or None if it was there already."""
+    header = header.model_copy(update={"scanner": origin.scanner})
     exam_key, key, record = header.exam_key, header.key, header.model_dump_json()
     with store.turn, store.engine.connect() as connection:
         at = now()
         arrival = {"exam_key": exam_key, "last_received_at": at, "changed_at": at, "due_at": at + SURE_PAUSE}
         if (study := connection.execute(_COUNT_OBJECT, arrival).first()) is None:
-            _add_study(connection, header, scanner)
+            _add_study(connection, header, origin)
             study = connection.execute(_COUNT_OBJECT, arrival).one()
         identity = {"study_id": study.id, "key": key}
         known = connection.execute(_FIND_INSTANCE, identity).first()
@@ -83,11 +94,22 @@ def note_pause(session: Session, study_id: int, since_s: float) -> None:
     session.connection().execute(update(Study).where(Study.id == study_id, is_still).values(arriving=False))
 
 
-def _add_study(connection: Connection, header: Header, scanner: str) -> None:
+def note_transfer(session: Session, study_id: int, series_uids: Collection[str], *, broke_off: bool) -> None:
+    """Record that the transfer of some series broke off, or that they have since been sent to the end."""
+    if study := lock_study(session, study_id):
+        before = set(study.cut_short)
+        if (after := before | {*series_uids} if broke_off else before - {*series_uids}) != before:
+            study.cut_short = sorted(after)
+            request_plan(session, study_id)
+
+
+def _add_study(connection: Connection, header: Header, origin: Origin) -> None:
+    scanner = origin.scanner
     who = {name: getattr(header, name) for name in ("patient_id", "patient_name", "accession_number")}
     empty = StudyDocument(
         study_instance_uid=header.study_instance_uid,
         scanner=scanner,
+        scanners=[scanner],
         acquired_at=header.acquired_at,
         state=StudyState.RECEIVING,
         revision=0,
@@ -98,4 +120,8 @@ def _add_study(connection: Connection, header: Header, scanner: str) -> None:
     )
     row: dict[str, object] = {"key": header.exam_key, "study_uid": header.study_instance_uid}
     row |= {"body": body_of(empty), "scanner": scanner, "acquired_at": header.acquired_at}
-    connection.execute(upsert(connection, Study).values(row | who).on_conflict_do_nothing())
+    row |= {"scanners": [scanner], "pulled": origin.pulled, "reports_wanted": origin.reports_wanted}
+    new = upsert(connection, Study).values(row | who).on_conflict_do_nothing().returning(Study.id)
+    if study_id := connection.scalar(new):
+        visit = {"scanner": scanner, "scanned_at": header.acquired_at, "received_at": now()}
+        connection.execute(insert(Visit).values(study_id=study_id, has_scans=False, **visit))

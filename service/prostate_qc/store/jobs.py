@@ -8,11 +8,11 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 APPLICATION = "prostate-qc"
-# DBOS runs a job only under the version that began it. Ours are single steps whose arguments are ids, so any
-# release can finish them, and this stays the same from release to release.
-JOBS_VERSION = "1"
+# DBOS runs a job only under the version that queued it. Raise this when a job's name or arguments change: the
+# older jobs are then cleared away, and the sweep queues again whatever is still owed.
+JOBS_VERSION = "2"
 QUEUES = ("preprocess", "inference", "pacs")
-BAND = 400_000_000
+BAND = 300_000_000  # of priorities for each urgency: together they fit a 32-bit column
 
 
 class Job(Enum):
@@ -20,7 +20,7 @@ class Job(Enum):
     READ_T2 = ("preprocess", "read_t2")
     READ_PAIR = ("preprocess", "read_pair")
     DRAW_REPORT = ("preprocess", "draw_report")
-    FIND_GLAND = ("inference", "find_gland")
+    CHECK_T2 = ("inference", "check_t2")
     MEASURE = ("inference", "measure")
     GRAD_CAM = ("inference", "grad_cam")
     EMBED = ("inference", "embed")
@@ -38,7 +38,8 @@ class Urgency(IntEnum):
     LIVE = 1
     BACKLOG = 2
     REQUESTED = 3
-    IDLE = 4
+    ARCHIVE = 4
+    IDLE = 5
 
     def priority(self, arrival: int = 0) -> int:
         """DBOS serves low numbers first; within one urgency that is the latest `arrival`."""

@@ -1,14 +1,15 @@
-"""Finding studies. Each query is served by an index, however many studies there are."""
+"""DwiVerdict studies. Each query is served by an index, however many studies there are."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Text, bindparam, cast, func, select
+from sqlalchemy import Text, bindparam, cast, exists, func, select
 from sqlalchemy.orm import Session, undefer
 
 from prostate_qc.results import Recommendation
-from prostate_qc.store.tables import Assessment, Study
+from prostate_qc.store.blinding import Sight
+from prostate_qc.store.tables import Assessment, Study, Visit
 
 NEWEST_FIRST = (Study.last_received_at.desc(), Study.id.desc())
 _BY_UID = select(Study).where(Study.study_uid == bindparam("uid"))
@@ -34,18 +35,20 @@ def with_key(session: Session, key: str) -> Study | None:
 
 
 def newest(
-    session: Session, wanted: StudyFilter, *, limit: int, offset: int = 0, blind_to: Collection[str] = ()
+    session: Session, wanted: StudyFilter, *, limit: int, offset: int = 0, sight: Sight
 ) -> list[Study]:
-    """A filter on the recommendation leaves out the scanners in `blind_to`, lest it betray them."""
+    """List a page of studies. A filter on the recommendation leaves out the hidden, lest it betray them."""
     page = select(Study.id).order_by(*NEWEST_FIRST)
     for name, value in vars(wanted).items():
         column = getattr(Study, name)
-        if name in ("scanner", "recommendation") and (wanted.patient_id or wanted.accession_number):
+        if name == "recommendation" and (wanted.patient_id or wanted.accession_number):
             column = cast(column, Text)  # hides its index, or SQLite might walk it instead of the narrow one
-        if value:
+        if value and name == "scanner":
+            page = page.where(exists().where(Visit.study_id == Study.id, Visit.scanner == value))
+        elif value:
             page = page.where(column == value)
-    if wanted.recommendation and blind_to:
-        page = page.where(Study.scanner.not_in(blind_to))
+    if wanted.recommendation:
+        page = page.where(sight.seen)
     rows = select(Study).where(Study.id.in_(page.limit(limit).offset(offset))).order_by(*NEWEST_FIRST)
     return list(session.scalars(rows))
 

@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 
 from prostate_qc.assess.policy import judge
 from prostate_qc.cli.main import app
-from prostate_qc.results import Displacement, Measurements
+from prostate_qc.measure.measurements import Measurements
+from prostate_qc.results import Displacement
 from prostate_qc.site.prototype_sets import Adaptation, criteria_for, installed
 from prostate_qc.store.erasure import erase_patient
 from prostate_qc.store.tables import Assessment

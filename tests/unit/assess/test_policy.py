@@ -8,7 +8,8 @@ from prostate_qc.assess.criteria import default_criteria
 from prostate_qc.assess.ensemble import Logistic
 from prostate_qc.assess.policy import judge
 from prostate_qc.assess.prototypes import PrototypeSet, Support
-from prostate_qc.results import Displacement, Limits, Measurements, Note
+from prostate_qc.measure.measurements import Measurements
+from prostate_qc.results import Displacement, Limits, Note
 
 SITE = replace(default_criteria(), prototype_sets={})
 

@@ -2,37 +2,38 @@
 
 import pytest
 
-from prostate_qc.assess.study import Outcome, study_document
-from prostate_qc.results import AttemptState, Displacement, Finding, Note, Remedy
+from prostate_qc.assess.advice import DEFAULT_REMEDIES
+from prostate_qc.assess.study import Circumstances, Progress, study_document
+from prostate_qc.results import AttemptState, Displacement, DwiVerdict, Note, Remedy
 from tests.harness.series import Study, dwi, t2
 
 AP, LR = "anterior-posterior", "left-right"
 GEOMETRY = {"geometry": {"shape": (3, 4, 4)}}
 RESOLVE, NON_EPI, HIGH_B = {"SequenceName": "*re_b50t"}, {"ScanningSequence": "SE"}, {"b_values": [1400]}
-FAILED = Outcome("", AttemptState.FAILED, Finding(reasons=[Note(code="crashed", text="It crashed.")]))
+FAILED = Progress("", AttemptState.FAILED, DwiVerdict(reasons=[Note(code="crashed", text="It crashed.")]))
 
 
 def found(recommendation, warp_mm=8.0, cause="rectal_gas", phase=AP, reason="severe_distortion"):
-    finding = Finding(
+    finding = DwiVerdict(
         recommendation=recommendation,
         displacement=Displacement(local_p95_mm=warp_mm),
         cause=cause,
         phase_direction=phase,
         reasons=[Note(code=reason, text="")],
     )
-    return Outcome("", AttemptState.ASSESSED, finding)
+    return Progress("", AttemptState.ASSESSED, finding)
 
 
-def concluded(*attempts, **options):
+def concluded(*attempts, remedies=DEFAULT_REMEDIES):
     """Each attempt is an outcome, or an outcome and the attributes of its series."""
     attempts = [each if isinstance(each, tuple) else (each, {}) for each in attempts]
     plan = Study(t2(**GEOMETRY), *(dwi(n, **GEOMETRY, **how) for n, (_, how) in enumerate(attempts, 3))).plan
     outcomes = {
-        attempt.key: Outcome(attempt.key, outcome.state, outcome.finding)
+        attempt.key: Progress(attempt.key, outcome.state, outcome.verdict)
         for attempt, (outcome, _) in zip(plan.attempts, attempts, strict=True)
         if outcome
     }
-    return study_document(plan, outcomes, scanner="MR1", revision=1, **options)
+    return study_document(plan, outcomes, Circumstances(remedies=lambda _: remedies))
 
 
 def advice(*attempts, **options):
@@ -49,7 +50,7 @@ def advice(*attempts, **options):
         ([found("review"), (found("rescan"), HIGH_B), (found("accept"), HIGH_B)], "assessed", "review"),
         ([found("rescan"), None], "receiving", "rescan"),
         ([found("accept"), (None, HIGH_B)], "receiving", None),
-        ([Outcome("", AttemptState.PROCESSING)], "processing", None),
+        ([Progress("", AttemptState.PROCESSING)], "processing", None),
         ([FAILED], "failed", None),
         ([FAILED, found("accept")], "assessed", "accept"),
         ([found("accept"), (FAILED, HIGH_B)], "failed", None),
@@ -67,7 +68,7 @@ def test_the_best_of_a_purpose_and_the_worse_of_the_purposes_count(attempts, sta
 @pytest.mark.parametrize(("series", "missing"), [(t2, "dwi"), (dwi, "t2")])
 def test_a_waiting_study_says_for_what_and_then_gives_up(series, missing):
     plan = Study(series()).plan
-    waiting, late = (study_document(plan, {}, scanner="", revision=1, timed_out=out) for out in (False, True))
+    waiting, late = (study_document(plan, {}, Circumstances(timed_out=out)) for out in (False, True))
     assert (waiting.state, waiting.recommendation) == (f"waiting_for_{missing}", None)
     assert missing.upper() in waiting.reasons[0].text
     assert (late.state, late.recommendation, late.reasons[0].code) == (
@@ -78,9 +79,7 @@ def test_a_waiting_study_says_for_what_and_then_gives_up(series, missing):
 
 
 def test_an_ignored_study_raises_no_alarm_however_long_it_waits():
-    study = study_document(
-        Study(t2(BodyPartExamined="KNEE")).plan, {}, scanner="", revision=1, timed_out=True
-    )
+    study = study_document(Study(t2(BodyPartExamined="KNEE")).plan, {}, Circumstances(timed_out=True))
     assert (study.state, study.recommendation) == ("ignored", None)
 
 

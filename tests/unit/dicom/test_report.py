@@ -9,12 +9,12 @@ from prostate_qc.assess.study import Outcome, study_document
 from prostate_qc.dicom.mr_writer import save
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.dicom.report import result_objects
-from prostate_qc.results import AttemptState, Displacement, Finding, Note
+from prostate_qc.results import AttemptState, Displacement, DwiVerdict, Note
 from tests.harness.series import EXAM, Study, dwi, encoded, t2
 from tests.harness.system import require
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
-FINDING = Finding(
+FINDING = DwiVerdict(
     recommendation="rescan",
     reasons=[Note(code="severe_distortion", text="The gland is warped by 7.8 mm.")],
     displacement=Displacement(local_p95_mm=7.8123456789012345678),

@@ -10,7 +10,7 @@ from prostate_qc.imaging.pair import prepare_pair, prepare_t2
 from prostate_qc.imaging.pictures import overlay_png
 from prostate_qc.imaging.sections import HEAT, SIDE_PX, Sections
 from prostate_qc.imaging.volume import Grid, Volume
-from prostate_qc.results import Displacement, Finding, Recommendation
+from prostate_qc.results import Displacement, DwiVerdict, Recommendation
 
 GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.0, 1.0, 3.0]), (21, 161, 161))
 POINTS = GRID.to_patient(np.moveaxis(np.indices(GRID.shape)[::-1], 0, -1).astype(float))
@@ -64,8 +64,8 @@ def test_the_warp_is_coloured_in_mm_inside_the_gland_only(case):
 
 
 def test_the_picture_has_a_third_panel_only_with_a_measured_warp(case):
-    finding = Finding(recommendation=Recommendation.RESCAN, displacement=Displacement(local_p95_mm=8))
+    finding = DwiVerdict(recommendation=Recommendation.RESCAN, displacement=Displacement(local_p95_mm=8))
     full = Image.open(io.BytesIO(overlay_png(*case, finding)))
-    bare = Image.open(io.BytesIO(overlay_png(*case, Finding(recommendation="cannot_assess"))))
+    bare = Image.open(io.BytesIO(overlay_png(*case, DwiVerdict(recommendation="cannot_assess"))))
     assert (full.format, full.mode) == ("PNG", "RGB")
     assert full.width / bare.width == pytest.approx(1.5, abs=0.02)

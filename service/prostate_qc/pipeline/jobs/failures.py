@@ -1,15 +1,21 @@
 """What becomes of a study when one of its jobs has failed twice."""
 
-from prostate_qc.results import AttemptState, Finding, Note, StudyState
+from prostate_qc.results import AttemptState, DwiVerdict, Note, StudyState
 from prostate_qc.store import metrics
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.intake import request_plan
 from prostate_qc.store.jobs import Job
-from prostate_qc.store.tables import body_of, lock_study, lock_unfinished
+from prostate_qc.store.tables import Assessment, T2Assessment, body_of, lock_study, lock_unfinished
 
-STAGES = {Job.PLAN: "Sorting the series", Job.READ_PAIR: "Reading the images", Job.MEASURE: "Measuring"}
+STAGES = {
+    Job.PLAN: "Sorting the series",
+    Job.READ_T2: "Reading the images",
+    Job.CHECK_T2: "Checking the T2",
+    Job.READ_PAIR: "Reading the images",
+    Job.MEASURE: "Measuring",
+}
 
 
 def note_failure(store: Store, job: Job, subject: object, cause: str) -> None:
@@ -24,7 +30,9 @@ def note_failure(store: Store, job: Job, subject: object, cause: str) -> None:
                 study.revision += 1
                 study.changed_at = now()
                 store.bell.ring(session, STUDIES)
-            elif job is not Job.PLAN and (assessment := lock_unfinished(session, str(subject))):
-                assessment.state, assessment.finding = AttemptState.FAILED, Finding(reasons=[reason])
-                request_plan(session, assessment.study_id)
+            elif job is not Job.PLAN:
+                kind = T2Assessment if job in (Job.READ_T2, Job.CHECK_T2) else Assessment
+                if row := lock_unfinished(session, kind, str(subject)):
+                    row.state, row.verdict = AttemptState.FAILED, DwiVerdict(reasons=[reason])
+                    request_plan(session, row.study_id)
         metrics.FAILURES.add(session, job.workflow)

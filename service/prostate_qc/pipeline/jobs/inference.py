@@ -1,29 +1,31 @@
 """The inference worker's jobs. Each public method is a `Job`, runs in the sandbox, and may run twice."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from sqlalchemy import select
 
-from prostate_qc.assess.policy import cannot_assess, judge
-from prostate_qc.dicom.header import digest
+from prostate_qc.assess.criteria import Criteria
+from prostate_qc.assess.dwi import assess_dwi
+from prostate_qc.assess.policy import is_fit, without_gland
+from prostate_qc.assess.t2 import assess_t2
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE
 from prostate_qc.measure.protonet_version import embedder_version
 from prostate_qc.pipeline.jobs.model_host import ModelHost
-from prostate_qc.pipeline.jobs.outcomes import conclude, unfinished
+from prostate_qc.pipeline.jobs.outcomes import conclude, unfinished_dwi, unfinished_t2
 from prostate_qc.pipeline.jobs.requests import request_embedding
-from prostate_qc.results import Note
+from prostate_qc.plan.scans import PlannedScan
 from prostate_qc.site import prototype_sets
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.database import Store
 from prostate_qc.store.files import (
+    gland_name,
     grad_cam_name,
     read_pair,
+    read_sent_t2,
     read_t2,
     volume_from_bytes,
     volume_to_bytes,
@@ -47,28 +49,36 @@ class Inference:
             ):
                 request_embedding(session, assessment)
 
-    def find_gland(self, study_key: str, fingerprint: str) -> None:
-        """Work ahead. If there is no gland, the attempt will say so."""
-        folder = self._store.files.folder(study_key)
-        with suppress(UnusableImage, FileNotFoundError):
-            self._gland(folder, fingerprint, lambda: read_t2(folder, fingerprint))
+    def check_t2(self, assessment_id: str) -> None:
+        if (work := unfinished_t2(self._store, assessment_id)) is None:
+            return
+        t2, fingerprint = work.t2, work.t2.stack.fingerprint
+        prepared = read_t2(work.folder, fingerprint)
+        sent = read_sent_t2(work.folder, fingerprint) or prepared
+        limits = self._criteria(t2).limits
+        verdict, gland = self._host.run(
+            lambda models: assess_t2(models, sent, prepared, t2.facts.scan_protocol, t2.faults, limits)
+        )
+        if gland:
+            write_durably(work.folder / gland_name(fingerprint, self._host.version), volume_to_bytes(gland))
+        conclude(self._store, assessment_id, verdict)
 
     def measure(self, assessment_id: str) -> None:
-        if (work := unfinished(self._store, assessment_id)) is None:
+        if (work := unfinished_dwi(self._store, assessment_id)) is None:
             return
-        pair = read_pair(work.folder, assessment_id, work.t2.fingerprint)
+        attempt, fingerprint = work.attempt, work.t2.stack.fingerprint
+        pair = read_pair(work.folder, assessment_id, fingerprint)
         try:
-            gland = self._gland(work.folder, work.t2.fingerprint, lambda: pair.t2)
-            measurements, maps = self._host.run(lambda models: models.measure(pair, gland))
-        except UnusableImage as error:
-            conclude(self._store, assessment_id, cannot_assess(Note(code=error.code, text=str(error))))
+            gland = self._gland(work.folder / gland_name(fingerprint, self._host.version), pair.t2)
+        except UnusableImage:
+            conclude(self._store, assessment_id, without_gland(work.t2_verdict))
             return
-        if maps:
-            write_durably(work.folder / f"{assessment_id}.maps", maps.to_bytes())
-        with self._store.read() as session:
-            criteria = prototype_sets.criteria_for(self._store, session, work.scanner)
-        finding = judge(measurements, work.attempt.acquisition.faults, criteria)
-        conclude(self._store, assessment_id, finding, measurements, self._embedder_version)
+        given = (pair, gland, attempt.facts.scan_protocol, attempt.faults, self._criteria(attempt))
+        verdict, measurements, maps = self._host.run(
+            lambda models: assess_dwi(models, *given, is_t2_fit=is_fit(work.t2_verdict))
+        )
+        write_durably(work.folder / f"{assessment_id}.maps", maps.to_bytes())
+        conclude(self._store, assessment_id, verdict, measurements, self._embedder_version)
 
     def grad_cam(self, assessment_id: str, prototype_set: str, prototypes: list[list[float]]) -> None:
         if stored := self._stored(assessment_id):
@@ -86,12 +96,15 @@ class Inference:
                 if assessment := session.get(Assessment, assessment_id):
                     assessment.embedding, assessment.embedder_version = embedding, self._embedder_version
 
-    def _gland(self, folder: Path, fingerprint: str, t2: Callable[[], Volume]) -> Volume:
-        """A T2 is segmented once for all its attempts, and again by another model."""
-        path = folder / f"{fingerprint}.{digest(self._host.version)}.gland"
+    def _criteria(self, scan: PlannedScan) -> Criteria:
+        with self._store.read() as session:
+            return prototype_sets.criteria_for(self._store, session, scan.facts.scanner)
+
+    def _gland(self, path: Path, t2: Volume) -> Volume:
+        """Read the outline that the T2's check left, or draw it again if the model has changed since."""
         if path.exists():
             return volume_from_bytes(path.read_bytes())
-        gland = self._host.run(lambda models: models.find_gland(t2()))
+        gland = self._host.run(lambda models: models.find_gland(t2))
         write_durably(path, volume_to_bytes(gland))
         return gland
 

@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.settings import Pacs, Settings
-from prostate_qc.store import metrics, scanners
+from prostate_qc.store import metrics
+from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment
@@ -21,9 +22,7 @@ def due_for_pacs(session: Session, assessment_id: str) -> Assessment | None:
     assessment = session.get(Assessment, assessment_id)
     if assessment and assessment.awaits_pacs and not assessment.superseded_at:
         study = assessment.study
-        return (
-            assessment if study.has_pixels and not scanners.profile(session, study.scanner).shadow else None
-        )
+        return assessment if study.has_pixels and Sight.of_anyone(session).sees(study) else None
     return None
 
 

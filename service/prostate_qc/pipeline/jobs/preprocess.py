@@ -1,21 +1,21 @@
 """The preprocess worker's jobs. Each method is a `Job`, runs in the sandbox, and may run twice."""
 
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from prostate_qc.assess.policy import cannot_assess
+from prostate_qc.assess.policy import refusal, without_gland
 from prostate_qc.dicom.load import load_diffusion, load_volume
 from prostate_qc.errors import ProstateQCError, UnusableImage
-from prostate_qc.imaging.pair import prepare_pair, prepare_t2
+from prostate_qc.imaging.pair import finite_upright, prepare_pair, prepare_t2
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.pipeline.jobs.outcomes import conclude, unfinished
-from prostate_qc.pipeline.jobs.progress import advance, planned, priority
-from prostate_qc.plan.attempts import T2
-from prostate_qc.results import Note
+from prostate_qc.pipeline.jobs.outcomes import T2Work, conclude, unfinished_dwi, unfinished_t2
+from prostate_qc.pipeline.jobs.priority import priority
+from prostate_qc.pipeline.jobs.progress import advance
+from prostate_qc.results import DwiVerdict, Verdict
 from prostate_qc.store.database import Store
-from prostate_qc.store.files import read_t2, t2_name, volume_to_bytes, write_durably, write_pair
+from prostate_qc.store.files import read_t2, write_pair, write_t2
 from prostate_qc.store.jobs import Job, enqueue
-from prostate_qc.store.tables import lock_study, lock_unfinished
+from prostate_qc.store.tables import AnyAssessment, Assessment, T2Assessment, lock_unfinished
 
 
 class Preprocess:
@@ -25,47 +25,56 @@ class Preprocess:
     def plan(self, study_id: int) -> None:
         advance(self._store, study_id)
 
-    def read_t2(self, study_id: int, fingerprint: str) -> None:
-        """Work ahead. If the T2 is unusable, its attempt will say so."""
-        if (current := planned(self._store, study_id)) is None:
+    def read_t2(self, assessment_id: str) -> None:
+        if (work := unfinished_t2(self._store, assessment_id)) is None:
             return
-        for t2 in current.plan.t2s:
-            if t2.fingerprint == fingerprint:
-                with suppress(ProstateQCError):
-                    self._t2(self._store.files.folder(current.study_key), t2)
-                    with self._store.write() as session:
-                        if study := lock_study(session, study_id):
-                            first = priority(session, study)
-                            enqueue(session, Job.FIND_GLAND, study.key, fingerprint, priority=first)
+        try:
+            _prepare_t2(work)
+        except UnusableImage as error:
+            conclude(self._store, assessment_id, refusal(Verdict, error, work.t2.faults))
+        else:
+            self._hand_on(T2Assessment, assessment_id, Job.CHECK_T2)
 
     def read_pair(self, assessment_id: str) -> None:
-        if (work := unfinished(self._store, assessment_id)) is None:
+        if (work := unfinished_dwi(self._store, assessment_id)) is None:
             return
-        attempt, folder = work.attempt, work.folder
+        attempt = work.attempt
         try:
-            t2 = self._t2(folder, work.t2)
-            dwi = load_diffusion(attempt.images, lambda key: _received(folder, key))
-            pair = prepare_pair(t2, dwi, same_frame=attempt.same_frame)
-        except UnusableImage as error:
-            conclude(self._store, assessment_id, cannot_assess(Note(code=error.code, text=str(error))))
+            t2 = _prepared_t2(work)
+        except UnusableImage:
+            conclude(self._store, assessment_id, without_gland(work.t2_verdict))
             return
-        write_pair(folder, assessment_id, pair)
-        with self._store.write() as session:
-            if assessment := lock_unfinished(session, assessment_id):
-                enqueue(session, Job.MEASURE, assessment_id, priority=priority(session, assessment.study))
+        try:
+            dwi = load_diffusion(attempt.images, partial(_received, work.folder))
+            write_pair(work.folder, assessment_id, prepare_pair(t2, dwi, same_frame=attempt.same_frame))
+        except UnusableImage as error:
+            conclude(self._store, assessment_id, refusal(DwiVerdict, error, attempt.faults))
+        else:
+            self._hand_on(Assessment, assessment_id, Job.MEASURE)
 
     def draw_report(self, assessment_id: str) -> None:
         from prostate_qc.pipeline.jobs.report import draw_report  # its libraries are loaded only for a PACS
 
         draw_report(self._store, assessment_id)
 
-    def _t2(self, folder: Path, t2: T2) -> Volume:
-        path = folder / t2_name(t2.fingerprint)
-        if path.exists():
-            return read_t2(folder, t2.fingerprint)
-        volume = prepare_t2(load_volume(t2.stack, lambda key: _received(folder, key)))
-        write_durably(path, volume_to_bytes(volume))
-        return volume
+    def _hand_on(self, kind: type[AnyAssessment], assessment_id: str, job: Job) -> None:
+        with self._store.write() as session:
+            if row := lock_unfinished(session, kind, assessment_id):
+                enqueue(session, job, assessment_id, priority=priority(session, row.study))
+
+
+def _prepared_t2(work: T2Work) -> Volume:
+    try:
+        return read_t2(work.folder, work.t2.stack.fingerprint)
+    except FileNotFoundError:
+        return _prepare_t2(work)
+
+
+def _prepare_t2(work: T2Work) -> Volume:
+    sent = finite_upright(load_volume(work.t2.stack, partial(_received, work.folder)))
+    prepared = prepare_t2(sent)
+    write_t2(work.folder, work.t2.stack.fingerprint, sent, prepared)
+    return prepared
 
 
 def _received(folder: Path, key: str) -> bytes:

@@ -3,84 +3,30 @@
 `advance` is the only writer of study documents. It may be called at any time, and by several processes.
 """
 
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import datetime, timedelta
-from functools import lru_cache
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES
-from prostate_qc.assess.study import Outcome, study_document
-from prostate_qc.dicom.header import Header, digest
-from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.plan.attempts import Attempt, Plan, plan_study
-from prostate_qc.results import AssessmentDocument, AttemptState, Finding, StudyDocument, StudyState
-from prostate_qc.store import metrics, scanners
-from prostate_qc.store.bell import STUDIES
+from prostate_qc.assess.policy import may_be_incomplete
+from prostate_qc.assess.study import Circumstances, Progress, study_document
+from prostate_qc.dicom.header import Header
+from prostate_qc.pipeline.jobs.planning import Planned, instances, planned
+from prostate_qc.pipeline.jobs.priority import priority
+from prostate_qc.pipeline.jobs.publishing import publish_assessment, publish_study, publish_t2
+from prostate_qc.plan.scans import T2, Attempt, PlannedScan
+from prostate_qc.results import AttemptState, Remedy, StudyState, Verdict
+from prostate_qc.store import scanners, scans
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.files import t2_name
 from prostate_qc.store.intake import SURE_PAUSE
-from prostate_qc.store.jobs import Job, Urgency, enqueue
-from prostate_qc.store.tables import Assessment, Instance, Study, body_of, lock_study
+from prostate_qc.store.jobs import Job, enqueue
+from prostate_qc.store.tables import AnyAssessment, Assessment, Instance, Study, T2Assessment, lock_study
 
 WAITING = (StudyState.WAITING_FOR_T2, StudyState.WAITING_FOR_DWI)
-PACS_DELAY_IF_PARTIAL_S = 120  # PACS cannot take a result back, and the rest of the series may yet come
-
-
-@dataclass(frozen=True)
-class Planned:
-    """A study's plan as of its `received`-th object."""
-
-    study_key: str
-    plan: Plan
-    received: int
-    last_instance: int
-    last_series_uid: str
-    series_received_at: dict[str, datetime]
-
-    def assessment_id(self, attempt: Attempt) -> str:
-        return digest(self.study_key, attempt.key, attempt.fingerprint)
-
-    def attempt(self, assessment_id: str) -> Attempt | None:
-        return next((one for one in self.plan.attempts if self.assessment_id(one) == assessment_id), None)
-
-
-def planned(store: Store, study_id: int) -> Planned | None:
-    """None if the study has been erased, or was ignored and is past its retention."""
-    with store.read() as session:
-        study = session.get(Study, study_id)
-    if study is None:
-        return None
-    return _planned(store, study_id, study.key, study.scanner, study.received, study.anyway)
-
-
-@lru_cache(maxsize=4)
-def _planned(
-    store: Store, study_id: int, key: str, scanner: str, received: int, anyway: bool
-) -> Planned | None:
-    with store.read() as session:
-        rows = session.execute(_instances(study_id)).all()
-    if not rows:
-        return None
-    headers = [Header.model_validate_json(row.header) for row in rows]
-    plan = plan_study(headers, store.settings.rules(scanner), assess_anyway=anyway)
-    times = {header.series_instance_uid: row.received_at for header, row in zip(headers, rows, strict=True)}
-    return Planned(key, plan, received, rows[-1].id, headers[-1].series_instance_uid, times)
-
-
-def _instances(study_id: int) -> Select[int, str, datetime]:
-    columns = (Instance.id, Instance.header, Instance.received_at)
-    return select(*columns).filter_by(study_id=study_id).order_by(Instance.id)
-
-
-def priority(session: Session, study: Study) -> int:
-    """The latest arrival goes first, and a scanner with a backlog of its own yields to those without."""
-    others = select(Study.id).filter_by(state=StudyState.PROCESSING, scanner=study.scanner)
-    has_backlog = session.scalar(others.where(Study.id != study.id).limit(1)) is not None
-    arrival = session.scalar(select(func.max(Instance.id)).filter_by(study_id=study.id)) or 0
-    return (Urgency.BACKLOG if has_backlog else Urgency.LIVE).priority(arrival)
+RECEIVING, PROCESSING, ASSESSED, FAILED = AttemptState
 
 
 def advance(store: Store, study_id: int) -> None:
@@ -95,126 +41,142 @@ def advance(store: Store, study_id: int) -> None:
 
 class _Step:
     def __init__(self, store: Store, session: Session, study: Study, current: Planned) -> None:
-        self._store, self._session, self._study, self._current = store, session, study, current
+        self._session, self._study, self._now = session, study, now()
+        self._quiet = timedelta(seconds=store.settings.quiet_s)
         self._give_up_at = study.last_received_at + timedelta(seconds=store.settings.wait_s)
-        self._now = now()
-        self._profile = scanners.profile(session, study.scanner)
+        of_t2s = {row.id: row for row in session.scalars(select(T2Assessment).filter_by(study_id=study.id))}
+        of_dwis = select(Assessment).filter_by(study_id=study.id).options(undefer(Assessment.document))
+        self._rows: dict[str, AnyAssessment] = {**of_t2s, **{row.id: row for row in session.scalars(of_dwis)}}
+        self._current = current.paired_by(of_t2s)
         self._arriving = self._arriving_series()
-        rows = select(Assessment).filter_by(study_id=study.id).options(undefer(Assessment.document))
-        self._rows = {row.id: row for row in session.scalars(rows)}
+        self._scans = scans.follow_plan(session, study, self._current.plan, current.series_received_at)
+        self._looks: list[datetime] = []  # when time alone could change the document
 
     def take(self) -> None:
         plan = self._current.plan
-        attempts = {self._current.assessment_id(one): one for one in plan.attempts}
+        progress: dict[str, Progress] = {}
+        for t2 in plan.t2s:
+            if found := self._kept(t2) or self._of_t2(t2):
+                progress[t2.key] = found
+        for attempt in plan.attempts:
+            of_t2 = progress.get(attempt.t2.key) if attempt.t2 else None
+            progress[attempt.key] = self._kept(attempt) or self._of_attempt(attempt, of_t2)
+        self._retire_all_but({each.id for each in progress.values()})
+
+        around = Circumstances(
+            remedies=self._remedies,
+            usual=self._usual,
+            timed_out=self._now >= self._give_up_at,
+            revision=self._study.revision,
+        )
+        document = study_document(plan, progress, around)
+        for t2_check in document.t2_checks:
+            if isinstance(row := self._rows.get(t2_check.id), T2Assessment):
+                publish_t2(row, t2_check)
+        for position, (attempt, entry) in enumerate(zip(plan.attempts, document.assessments, strict=True)):
+            if isinstance(row := self._rows.get(entry.id), Assessment):
+                publish_assessment(self._session, row, entry, position, is_whole=attempt.whole)
+        for key, each in progress.items():
+            if not each.verdict.recommendation:
+                self._scans[key].recommendation = None
+
+        if self._arriving:
+            self._looks = [self._study.last_received_at + SURE_PAUSE]
+        elif document.state in WAITING:
+            self._looks.append(self._give_up_at)
+        self._study.planned, self._study.due_at = self._current.received, min(self._looks, default=None)
+        publish_study(self._session, self._study, document, is_arriving=bool(self._arriving))
+
+    def _arriving_series(self) -> set[str]:
+        """Find the series that are growing now, and any that have grown since the plan was made."""
+        study, current = self._study, self._current
+        is_sending = study.arriving and self._now < study.last_received_at + SURE_PAUSE
+        series = {current.last_series_uid} if is_sending else set()
+        if study.received > current.received:
+            rows = self._session.execute(instances(study.id).where(Instance.id > current.last_instance))
+            series |= {current.last_series_uid}
+            series |= {Header.model_validate_json(row.header).series_instance_uid for row in rows}
+        return series
+
+    def _kept(self, scan: T2 | Attempt) -> Progress | None:
+        """Keep the last result of a scan whose pixels are past retention, whatever has come since."""
+        if scan.series_uid not in self._current.without_pixels:
+            return None
+        own = self._scans[scan.key].id
+        rows = (row for row in self._rows.values() if row.scan_id == own and not row.superseded_at)
+        return next((_progress(row) for row in rows if row.state is ASSESSED), None)
+
+    def _of_t2(self, t2: T2) -> Progress | None:
+        """Start as soon as the sender pauses. What more slices could change waits until none can come."""
+        name = self._current.assessment_id(t2)
+        row = self._rows.get(name)
+        if row and row.published_at and row.state is not RECEIVING:
+            return _progress(row)
+        needed_by = [each for each in self._current.plan.attempts if each.t2 and each.t2.key == t2.key]
+        if t2.series_uid in self._current.without_pixels and all(map(self._kept, needed_by)):
+            return None
+        if self._arriving.intersection(t2.series_uids) or (t2.faults and not self._is_quiet(t2)):
+            return Progress(name, RECEIVING)
+        row = self._started(row or T2Assessment(id=name), t2, t2, Job.READ_T2)
+        if row.verdict and may_be_incomplete(row.verdict) and not (t2.whole or self._is_quiet(t2)):
+            return Progress(name, RECEIVING)
+        return _progress(row)
+
+    def _of_attempt(self, attempt: Attempt, of_t2: Progress | None) -> Progress:
+        name, t2 = self._current.assessment_id(attempt), attempt.t2
+        row = self._rows.get(name)
+        if row and row.published_at and row.state is not RECEIVING:
+            return _progress(row)
+        if t2 is None or of_t2 is None or self._arriving.intersection(attempt.series_uids + t2.series_uids):
+            return Progress(name, RECEIVING)
+        if row is None and not all(scan.whole or self._is_quiet(scan) for scan in (attempt, t2)):
+            return Progress(name, RECEIVING)
+        if of_t2.state is not ASSESSED:  # it shares the fate of its T2
+            return Progress(name, of_t2.state, Verdict(reasons=of_t2.verdict.reasons))
+        row = row or Assessment(id=name, dwi_series_uid=attempt.series_uid)
+        return _progress(self._started(row, attempt, t2, Job.READ_PAIR))
+
+    def _started(self, row: AnyAssessment, scan: PlannedScan, t2: T2, job: Job) -> AnyAssessment:
+        """Queue the job of an assessment that is new, or is to be tried again."""
+        if row.id not in self._rows:
+            row.study, row.scan = self._study, self._scans[scan.key]
+            row.state, row.t2_fingerprint = RECEIVING, t2.stack.fingerprint
+            self._session.add(row)
+            self._rows[row.id] = row
+        if row.state is RECEIVING:
+            row.state = PROCESSING
+            enqueue(self._session, job, row.id, priority=priority(self._session, self._study))
+        return row
+
+    def _is_quiet(self, scan: PlannedScan) -> bool:
+        """Tell whether no image of the scan has come for a while, and if not, look again when none has."""
+        quiet_at = max(self._current.series_received_at[uid] for uid in scan.series_uids) + self._quiet
+        if quiet_at > self._now:
+            self._looks.append(quiet_at)
+        return quiet_at <= self._now
+
+    def _retire_all_but(self, current: Collection[str]) -> None:
         for row in self._rows.values():
-            if row.id in attempts:
+            if row.id in current:
+                if row.superseded_at and row.verdict:  # its inputs are back, as when a T2 is chosen again
+                    scans.note_verdict(row.scan, row.verdict)
                 row.superseded_at = None
             elif row.published_at is None:
                 self._session.delete(row)
             else:
                 row.superseded_at = row.superseded_at or self._now
-                if row.state is AttemptState.PROCESSING:  # a retry, whose job will now find nothing to do
-                    row.state = AttemptState.RECEIVING
-        outcomes = {attempt.key: self._outcome(name, attempt) for name, attempt in attempts.items()}
-        self._read_t2s_ahead()
-        remedies = self._profile.remedies
-        document = study_document(
-            plan,
-            outcomes,
-            scanner=self._study.scanner,
-            revision=self._study.revision,
-            remedies=DEFAULT_REMEDIES if remedies is None else remedies,
-            timed_out=self._now >= self._give_up_at,
-        )
-        for position, entry in enumerate(document.assessments):
-            if entry.id in self._rows and entry.state in (AttemptState.ASSESSED, AttemptState.FAILED):
-                self._rows[entry.id].position = position
-                self._publish_assessment(self._rows[entry.id], entry, attempts[entry.id])
-        self._publish(document)
+                if row.state is PROCESSING:  # a retry, whose job will now find nothing to do
+                    row.state = RECEIVING
 
-    def _arriving_series(self) -> set[str]:
-        """The series that are growing now, and any that have grown since the plan was made."""
-        study, current = self._study, self._current
-        is_sending = study.arriving and self._now < study.last_received_at + SURE_PAUSE
-        series = {current.last_series_uid} if is_sending else set()
-        if study.received > current.received:
-            newer = _instances(study.id).where(Instance.id > current.last_instance)
-            rows = self._session.execute(newer)
-            series |= {current.last_series_uid}
-            series |= {Header.model_validate_json(row.header).series_instance_uid for row in rows}
-        return series
+    def _remedies(self, scanner: str) -> Collection[Remedy]:
+        listed = scanners.profile(self._session, scanner).remedies
+        return DEFAULT_REMEDIES if listed is None else listed
 
-    def _outcome(self, assessment_id: str, attempt: Attempt) -> Outcome:
-        row = self._rows.get(assessment_id)
-        if row and row.published_at and row.state is not AttemptState.RECEIVING:
-            return Outcome(row.id, row.state, row.finding or Finding())
-        if attempt.t2 is None or self._arriving & {*attempt.acquisition.series_uids, attempt.t2.series_uid}:
-            return Outcome(assessment_id, AttemptState.RECEIVING)
-        if row is None:
-            if self._now < self._ready_at(attempt):
-                return Outcome(assessment_id, AttemptState.RECEIVING)
-            row = Assessment(id=assessment_id, study=self._study, dwi_series_uid=attempt.dwi_series_uid)
-            row.state, row.t2_fingerprint = AttemptState.RECEIVING, attempt.t2.fingerprint
-            self._session.add(row)
-            self._rows[row.id] = row
-        if row.state is AttemptState.RECEIVING:  # new, or to be retried
-            row.state = AttemptState.PROCESSING
-            enqueue(self._session, Job.READ_PAIR, row.id, priority=priority(self._session, self._study))
-        return Outcome(row.id, row.state, row.finding or Finding())
+    def _usual(self, scan: PlannedScan) -> Collection[str]:
+        """A calculated high b follows its DWI, so it is missed only once the scan has gone quiet."""
+        usual = set(scans.usual_essentials(self._session, self._scans[scan.key]))
+        return usual - {"dwi_high_b"} if "dwi_high_b" in usual and not self._is_quiet(scan) else usual
 
-    def _ready_at(self, attempt: Attempt) -> datetime:
-        """Now, if its series are whole; else when those that may not be have gone quiet."""
-        doubtful = [] if attempt.whole else [*attempt.acquisition.series_uids]
-        if attempt.t2 and not attempt.t2.whole:
-            doubtful.append(attempt.t2.series_uid)
-        quiet, times = timedelta(seconds=self._store.settings.quiet_s), self._current.series_received_at
-        return max((times[uid] + quiet for uid in doubtful), default=self._now)
 
-    def _read_t2s_ahead(self) -> None:
-        """The T2 comes minutes before the DWI, when nobody is waiting yet."""
-        study, plan = self._study, self._current.plan
-        begun = [attempt for attempt in plan.attempts if self._current.assessment_id(attempt) in self._rows]
-        for t2 in [] if begun else plan.t2s:
-            is_read = (self._store.files.folder(study.key) / t2_name(t2.fingerprint)).exists()
-            if t2.series_uid not in self._arriving and not is_read:
-                first = priority(self._session, study)
-                once = f"t2-{study.id}-{t2.fingerprint}"
-                enqueue(self._session, Job.READ_T2, study.id, t2.fingerprint, priority=first, once=once)
-
-    def _publish_assessment(self, row: Assessment, entry: AssessmentDocument, attempt: Attempt) -> None:
-        row.document, row.purpose = entry, entry.purpose
-        row.published_at = row.published_at or self._now
-        if entry.recommendation is None or row.recommendation is not None:
-            return
-        row.recommendation, row.local_p95_mm = entry.recommendation, entry.displacement.local_p95_mm
-        row.published_at = self._now
-        settings, study = self._store.settings, self._study
-        delay_s = (self._now - study.last_received_at).total_seconds()
-        metrics.count_verdict(self._session, study.scanner, entry.recommendation, delay_s)
-        log.info("Assessed", extra={"study": study.id, "assessment": row.id, "seconds": round(delay_s, 3)})
-        if settings.pacs and not self._profile.shadow:
-            row.awaits_pacs = True
-            wait_s = settings.quiet_s if attempt.whole else PACS_DELAY_IF_PARTIAL_S
-            enqueue(self._session, Job.DRAW_REPORT, row.id, priority=Urgency.IDLE.priority(), delay_s=wait_s)
-
-    def _publish(self, document: StudyDocument) -> None:
-        study = self._study
-        state = StudyState.RECEIVING if self._arriving else document.state
-        body = body_of(document)
-        study.planned, study.due_at = self._current.received, self._next_look(state)
-        if document.recommendation and not study.recommendation and self._current.plan.awaited:
-            metrics.VERDICTS.add(self._session, study.scanner, document.recommendation)  # it waited in vain
-        if (state, body) != (study.state, study.body):
-            study.state, study.body, study.recommendation = state, body, document.recommendation
-            study.acquired_at, study.changed_at = document.acquired_at, self._now
-            study.revision += 1
-            self._store.bell.ring(self._session, STUDIES)
-
-    def _next_look(self, state: StudyState) -> datetime | None:
-        """When time alone could change the document."""
-        if self._arriving:
-            return self._study.last_received_at + SURE_PAUSE
-        moments = [self._ready_at(attempt) for attempt in self._current.plan.attempts]
-        if state in WAITING:
-            moments.append(self._give_up_at)
-        return min((moment for moment in moments if moment > self._now), default=None)
+def _progress(row: AnyAssessment) -> Progress:
+    return Progress(row.id, row.state, row.verdict or Verdict())

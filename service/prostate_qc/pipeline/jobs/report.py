@@ -5,7 +5,7 @@ from io import BytesIO
 from prostate_qc.dicom.report import result_objects
 from prostate_qc.imaging.pictures import overlay_png
 from prostate_qc.pipeline.jobs.pacs import due_for_pacs
-from prostate_qc.pipeline.jobs.progress import planned
+from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.store import scanners
 from prostate_qc.store.database import Store
 from prostate_qc.store.files import write_durably
@@ -17,8 +17,8 @@ def draw_report(store: Store, assessment_id: str) -> None:
         if (assessment := due_for_pacs(session, assessment_id)) is None:
             return
         study, document = assessment.study, assessment.document
-        validated = scanners.profile(session, study.scanner).validated
-    current = planned(store, study.id)
+        validated = scanners.profile(session, assessment.scan.scanner).validated
+    current = paired(store, study.id)
     if document is None or current is None or (attempt := current.attempt(assessment_id)) is None:
         return
     folder, pair = store.files.folder(study.key), store.files.pair(assessment)

@@ -11,7 +11,7 @@ from prostate_qc.store.columns import now
 from prostate_qc.store.files import grad_cam_name
 from prostate_qc.store.intake import request_plan
 from prostate_qc.store.jobs import Job, Urgency, enqueue
-from prostate_qc.store.tables import Assessment, Study, lock_study
+from prostate_qc.store.tables import Assessment, Study, T2Assessment, lock_study
 
 if TYPE_CHECKING:
     from prostate_qc.assess.prototypes import PrototypeSet
@@ -20,13 +20,17 @@ if TYPE_CHECKING:
 def retry(session: Session, study: Study) -> None:
     """Give the study's failed attempts two more tries."""
     _lock_with_pixels(session, study)
-    failed = (
-        update(Assessment)
-        .filter_by(study_id=study.id, state=AttemptState.FAILED, superseded_at=None)
-        .values(state=AttemptState.RECEIVING, finding=None, has_pixels=True)
-        .returning(Assessment.id)
-    )
-    if not session.execute(failed).all() and study.state is not StudyState.FAILED:
+    failed = [
+        session.execute(
+            update(kind)
+            .filter_by(study_id=study.id, state=AttemptState.FAILED, superseded_at=None)
+            .values(state=AttemptState.RECEIVING, verdict=None)
+            .returning(kind.id)
+        ).all()
+        for kind in (T2Assessment, Assessment)
+    ]
+    session.execute(update(Assessment).filter_by(study_id=study.id, verdict=None).values(has_pixels=True))
+    if not any(failed) and study.state is not StudyState.FAILED:
         raise ProstateQCError("Nothing in this study has failed.")
     _reopen(session, study)
 

@@ -28,7 +28,7 @@ from prostate_qc.store import audit, metrics, scanners
 from prostate_qc.store.database import Store
 from prostate_qc.store.files import Draft
 from prostate_qc.store.heartbeats import ServiceRole
-from prostate_qc.store.intake import drafted, take_in
+from prostate_qc.store.intake import Origin, drafted, take_in
 
 MAX_ASSOCIATIONS = 100
 IDLE_TIMEOUT_S = 600
@@ -92,7 +92,7 @@ class Visit:
                 sender = f"{self._calling_ae}@{self._host}"
                 audit.record(session, sender, "sent", study_uid=header.study_instance_uid)
             self._audited.add(header.study_instance_uid)
-        study_id = take_in(self._store, header, draft, scanner)
+        study_id = take_in(self._store, header, draft, Origin(scanner))
         if study_id is not None:
             self._new_objects[study_id] += 1
             self._pauses.arrived(study_id, time.monotonic() - self._idle_since)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from prostate_qc.results import Recommendation
 from prostate_qc.store import actions, audit
 from prostate_qc.store.actions import StaffAction, WentOnReason
-from prostate_qc.web import shadow
+from prostate_qc.store.blinding import Sight
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import Body, Row, Text, problems
@@ -47,7 +47,7 @@ def record_action(caller: Technologist, store: Ctx, assessment_id: Text, done: N
     with store.write() as session:
         assessment = find_assessment(session, assessment_id)
         study = assessment.study
-        if assessment.recommendation is None or study.scanner in shadow.blind_to(session, caller):
+        if assessment.recommendation is None or not Sight.of(session, caller).sees(study):
             raise HTTPException(409, "This assessment shows no verdict to act on.")
         row = actions.record(
             session,
@@ -67,6 +67,6 @@ def list_actions(
 ) -> list[RecordedAction]:
     """What was done about each of the study's verdicts, oldest first."""
     study = find_study(db, study_instance_uid, patient_id)
-    if study.scanner in shadow.blind_to(db, caller):
+    if not Sight.of(db, caller).sees(study):
         return []
     return [RecordedAction.model_validate(row) for row in actions.of_study(db, study.id)]

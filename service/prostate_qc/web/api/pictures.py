@@ -18,12 +18,12 @@ from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.sections import SIDE_PX, Pixels, Sections, png
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.pipeline.jobs import requests
-from prostate_qc.results import Finding
+from prostate_qc.results import DwiVerdict
 from prostate_qc.site.prototype_sets import active_sets
 from prostate_qc.store import scanners
+from prostate_qc.store.blinding import Sight
 from prostate_qc.store.scanners import ScannerProfile
 from prostate_qc.store.tables import Assessment
-from prostate_qc.web import shadow
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import Text, problems
@@ -75,7 +75,7 @@ class Shown:
     scanner: ScannerProfile
     pair: Pair
     maps: Maps | None
-    finding: Finding
+    finding: DwiVerdict
 
     def sections(self) -> Sections:
         return Sections(self.pair, self.maps)
@@ -90,7 +90,7 @@ def _shown(caller: Technologist, store: Ctx, views: Views, assessment_id: Text) 
     with store.read() as session:
         assessment = find_assessment(session, assessment_id)
         scanner = scanners.profile(session, assessment.study.scanner)
-        blind = scanner.name in shadow.blind_to(session, caller)
+        blind = not Sight.of(session, caller).sees(assessment.study)
     pair = store.files.pair(assessment)
     if pair is None and not assessment.has_pixels:
         raise HTTPException(410, "The images were deleted at the end of their retention.")
@@ -98,8 +98,8 @@ def _shown(caller: Technologist, store: Ctx, views: Views, assessment_id: Text) 
         raise HTTPException(404, "This assessment has no pair of images to show.")
     views.note(caller.name, "viewed_images", [assessment.study.study_uid])
     if blind:
-        return Shown(assessment, scanner, pair, None, Finding())
-    finding = assessment.finding or Finding()
+        return Shown(assessment, scanner, pair, None, DwiVerdict())
+    finding = assessment.verdict or DwiVerdict()
     return Shown(assessment, scanner, pair, pictures.trusted(store.files.maps(assessment), finding), finding)
 
 

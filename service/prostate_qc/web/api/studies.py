@@ -1,7 +1,6 @@
 """REST: studies, their history, and requests to assess them again."""
 
 import asyncio
-from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -12,9 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from prostate_qc.pipeline.jobs import requests
 from prostate_qc.results import AssessmentDocument, Recommendation, StudyDocument
 from prostate_qc.store import audit, listing
+from prostate_qc.store.blinding import Sight
 from prostate_qc.store.listing import StudyFilter
 from prostate_qc.store.tables import Study
-from prostate_qc.web import shadow
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.changes import Watcher
 from prostate_qc.web.context import Ctx
@@ -50,12 +49,12 @@ Wanted = Annotated[StudyFilter, Depends(_study_filter)]
 def list_studies(caller: Technologist, store: Ctx, views: Views, wanted: Wanted, page: Paging) -> Response:
     """Study documents, newest first by their latest image. Filters match exactly; an empty one is ignored."""
     with store.read() as session:
-        blind_to = shadow.blind_to(session, caller)
-        found = listing.newest(session, wanted, limit=page.limit + 1, offset=page.offset, blind_to=blind_to)
+        sight = Sight.of(session, caller)
+        found = listing.newest(session, wanted, limit=page.limit + 1, offset=page.offset, sight=sight)
     studies = found[: page.limit]
     views.note(caller.name, "listed", [study.study_uid for study in studies])
     return Response(
-        f"[{','.join(_as_json(study, blind_to) for study in studies)}]",
+        f"[{','.join(map(sight.json, studies))}]",
         headers=page.headers(has_more=len(found) > page.limit),
         media_type="application/json",
     )
@@ -81,7 +80,7 @@ async def read_study(
     def read() -> tuple[Study, str]:
         with store.read() as session:
             study = find_study(session, study_instance_uid, patient_id)
-            return study, _as_json(study, shadow.blind_to(session, caller))
+            return study, Sight.of(session, caller).json(study)
 
     deadline = asyncio.get_running_loop().time() + wait
     with changes.watch(study_instance_uid) as watch:
@@ -101,14 +100,14 @@ def read_history(
     """Every result that the study has had, oldest first, with those that later images superseded."""
     with store.read() as session:
         study = find_study(session, study_instance_uid, patient_id)
-        blind = study.scanner in shadow.blind_to(session, caller)
+        sight = Sight.of(session, caller)
         rows = listing.history(session, study)
     views.note(caller.name, "viewed", [study.study_uid])
     return [
         PastResult(
             published_at=row.published_at,
             superseded_at=row.superseded_at,
-            assessment=shadow.blinded_assessment(row.document) if blind else row.document,
+            assessment=sight.scan(study, row.document),
         )
         for row in rows
         if row.document and row.published_at
@@ -143,10 +142,6 @@ def assess_anyway(
         requests.assess_anyway(session, study)
         audit.record(session, caller.name, "assessed_anyway", study_uid=study.study_uid)
     return queued
-
-
-def _as_json(study: Study, blind_to: Collection[str]) -> str:
-    return shadow.visible(study, blind_to).model_dump_json() if study.scanner in blind_to else study.json()
 
 
 def _is_settled(study: Study, after: int | None) -> bool:

@@ -5,7 +5,6 @@ acquired, and sent something recently. Scanners write local time without a zone,
 the browser, which stands in the same building.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,10 +13,10 @@ from sqlalchemy.orm import Session
 from prostate_qc.results import StudyDocument
 from prostate_qc.store import actions, listing
 from prostate_qc.store.actions import Action
+from prostate_qc.store.blinding import Sight
 from prostate_qc.store.listing import StudyFilter
 from prostate_qc.store.scanners import ScannerProfile
 from prostate_qc.store.tables import Study
-from prostate_qc.web import shadow
 from prostate_qc.web.pages.status import has_ended
 
 VERDICT_STAYS = timedelta(minutes=10)
@@ -53,19 +52,20 @@ class Panel:
     just_arrived: Exam | None
 
 
-def _exam_of(row: Study, blind_to: Collection[str], room_now: datetime) -> Exam:
-    study = shadow.visible(row, blind_to)
+def _exam_of(row: Study, sight: Sight, room_now: datetime) -> Exam:
+    study = sight.document(row)
     acquired_at = study.acquired_at and study.acquired_at.replace(tzinfo=room_now.tzinfo)
     return Exam(row.key, study, row.last_received_at, acquired_at)
 
 
 def panel_of(session: Session, scanner: ScannerProfile, room_now: datetime) -> Panel:
     """`room_now` is the present time in the scanner's zone."""
-    rows = listing.newest(session, StudyFilter(scanner=scanner.name), limit=EARLIER_SHOWN + 1)
+    sight = Sight.of_anyone(session)
+    rows = listing.newest(session, StudyFilter(scanner=scanner.name), limit=EARLIER_SHOWN + 1, sight=sight)
     latest = listing.last_acquired(session, scanner.name, before=room_now.replace(tzinfo=None) + CLOCK_AHEAD)
     if latest and latest not in rows:  # a flood of old exams has pushed it down the list
         rows.append(latest)
-    exams = {row.id: _exam_of(row, [scanner.name] if scanner.shadow else [], room_now) for row in rows}
+    exams = {row.id: _exam_of(row, sight, room_now) for row in rows}
 
     # A first image whose time is not yet known may be the next patient's, so it displaces any verdict.
     undated = (id_ for id_, exam in exams.items() if exam.acquired_at is None and _is_live(exam, room_now))

@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 
 from prostate_qc.site import labels
 from prostate_qc.store import actions, listing, scanners
-from prostate_qc.web import shadow
+from prostate_qc.store.blinding import Sight
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.api.studies import Wanted
 from prostate_qc.web.context import Db
@@ -22,9 +22,9 @@ router = APIRouter(include_in_schema=False)
 def studies_page(
     request: Request, caller: Technologist, db: Db, views: Views, wanted: Wanted, page: Paging
 ) -> Response:
-    blind_to = scanners.in_shadow(db)
-    found = listing.newest(db, wanted, limit=page.limit + 1, offset=page.offset, blind_to=blind_to)
-    studies = {row.key: shadow.visible(row, blind_to) for row in found[: page.limit]}
+    sight = Sight.of_anyone(db)
+    found = listing.newest(db, wanted, limit=page.limit + 1, offset=page.offset, sight=sight)
+    studies = {row.key: sight.document(row) for row in found[: page.limit]}
     views.note(caller.name, "listed", [study.study_instance_uid for study in studies.values()])
     return render(
         request,
@@ -45,10 +45,10 @@ def study_page(
     row = listing.with_key(db, key)
     if row is None:
         raise HTTPException(404, "There is no such study.")
-    blind_to = scanners.in_shadow(db)
-    study, blind = shadow.visible(row, blind_to), row.scanner in blind_to
+    sight = Sight.of_anyone(db)
+    study, blind = sight.document(row), not sight.sees(row)
     superseded = [
-        shadow.blinded_assessment(past.document) if blind else past.document
+        sight.scan(row, past.document)
         for past in listing.history(db, row)
         if past.superseded_at and past.document
     ]

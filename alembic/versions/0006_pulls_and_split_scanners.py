@@ -1,0 +1,8 @@
+"""Pulls and split scanners"""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Checks of the diffusion images that will be read, on their acquired pixels."""

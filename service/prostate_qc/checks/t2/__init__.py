@@ -1,0 +1,1 @@
+"""Checks of a T2 on its own."""

@@ -1,0 +1,75 @@
+"""How far the gland is warped: as a whole, and in its back third, where most cancer is."""
+
+from prostate_qc.checks.check import Judgement, Reading
+from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
+from prostate_qc.results import Bounds, CheckStatus, Limits
+
+DOUBT_BELOW, DOUBT_ABOVE = 0.75, 1.5  # expected errors that the true warp may lie from the reading
+
+
+class Warp(WarpCheck):
+    code = "warp"
+    label = "Local warp"
+    unit = "mm"
+    dicom_code = "SevereDistortionInTheAreaOfInterest"
+    pi_qual = ("dwi_artefacts", "dwi_match")
+    precedence = 70
+
+    def bounds_under(self, limits: Limits) -> Bounds:
+        return Bounds(marginal=limits.acceptable_mm, fail=limits.severe_mm)
+
+    def measure(self, evidence: WarpEvidence) -> Reading:
+        measured = evidence.measured
+        return Reading(known(measured.displacement.local_p95_mm, "The warp"), cause=measured.cause)
+
+    def judge(self, reading: Reading, evidence: WarpEvidence, limits: Limits) -> Judgement:
+        warp_mm, doubt_mm = reading.value, evidence.measured.displacement.uncertainty_mm or 0
+        warped = f"The gland is warped by {warp_mm:.1f} mm"
+        if warp_mm >= limits.severe_mm:
+            text = f"{warped}; from {limits.severe_mm:g} mm is severe."
+            return _doubted(warp_mm, evidence, limits) or Judgement(
+                CheckStatus.FAIL, text, "severe_distortion"
+            )
+        if warp_mm > limits.acceptable_mm:
+            text = f"{warped}: over the limit of {limits.acceptable_mm:g} mm, but not severe."
+            return Judgement(CheckStatus.MARGINAL, text, "moderate_distortion")
+        if warp_mm + DOUBT_ABOVE * doubt_mm >= limits.severe_mm:
+            text = (
+                f"The warp reads {warp_mm:.1f} mm, but the images are too unclear to rule out a severe one."
+            )
+            return Judgement(CheckStatus.MARGINAL, text, "uncertain")
+        return Judgement(CheckStatus.PASS, f"{warped}, within the limit of {limits.acceptable_mm:g} mm.")
+
+
+class PosteriorWarp(WarpCheck):
+    """A large gland dilutes the figure for the whole, and would hide a severe warp at its back."""
+
+    code = "posterior_warp"
+    label = "Warp in the back third"
+    unit = "mm"
+    dicom_code = "SevereDistortionInTheAreaOfInterest"
+    pi_qual = ("dwi_artefacts",)
+    precedence = 71
+
+    def bounds_under(self, limits: Limits) -> Bounds:
+        return Bounds(marginal=limits.severe_mm, fail=limits.severe_mm)
+
+    def measure(self, evidence: WarpEvidence) -> Reading:
+        measured = evidence.measured
+        return Reading(known(measured.displacement.posterior_p95_mm, "The warp"), cause=measured.cause)
+
+    def judge(self, reading: Reading, evidence: WarpEvidence, limits: Limits) -> Judgement:
+        text = f"The back of the gland is warped by {reading.value:.1f} mm."
+        if reading.value < limits.severe_mm:
+            return Judgement(CheckStatus.PASS, text)
+        status = CheckStatus.MARGINAL if evidence.is_warp_small(limits) else CheckStatus.FAIL
+        return _doubted(reading.value, evidence, limits) or Judgement(status, text, "posterior_distortion")
+
+
+def _doubted(severe_mm: float, evidence: WarpEvidence, limits: Limits) -> Judgement | None:
+    """Judge a severe reading as marginal if it is so unsure that the truth may be acceptable."""
+    doubt_mm = evidence.measured.displacement.uncertainty_mm or 0
+    if severe_mm - DOUBT_BELOW * doubt_mm > limits.acceptable_mm:
+        return None
+    text = f"The warp reads up to {severe_mm:.1f} mm, but the images are too unclear to be sure of it."
+    return Judgement(CheckStatus.MARGINAL, text, "uncertain")
