@@ -1,11 +1,6 @@
-"""The name of the embedding network, known without loading torch."""
+"""The old home of two names that are now in `bundle`. It goes once nothing imports it."""
 
-import hashlib
-from pathlib import Path
+from prostate_qc.measure.bundle import PROTONET as WEIGHTS
+from prostate_qc.measure.bundle import embedder_version
 
-WEIGHTS = "protonet.safetensors"
-
-
-def embedder_version(bundle: Path) -> str:
-    """Embeddings and prototypes are comparable only within one version."""
-    return hashlib.sha256((bundle / WEIGHTS).read_bytes()).hexdigest()[:12]
+__all__ = ["WEIGHTS", "embedder_version"]
