@@ -13,7 +13,6 @@ from prostate_qc.pipeline.runtime.sandbox import Reply, Sandbox
 from prostate_qc.settings import Settings
 
 TRIES = 2
-STUCK_AFTER = 1 / 6  # of a job's deadline
 PAUSE_S = 2.0
 
 
@@ -30,7 +29,7 @@ class Lanes:
         self.can_start = True
 
     def open(self) -> None:
-        """Raises if the first sandbox cannot start, as with a wrong `bundle` or `device`."""
+        """Start the first sandbox. Raises if it cannot start, as with a wrong `bundle` or `device`."""
         for _ in range(TRIES):
             while (reply := self._sandboxes[0].start()).outcome == "postponed":
                 time.sleep(PAUSE_S)
@@ -55,11 +54,11 @@ class Lanes:
 
     def run(self, job: str, *args: object) -> Reply:
         """Try the job twice. A missing database, a full disk or a failed start is not held against it."""
-        with self._lane() as sandbox:
+        with self._lane() as (sandbox, if_stuck):
             failures = 0
             while True:
                 self._revive(sandbox)
-                reply = sandbox.run(job, *args)
+                reply = sandbox.run(job, args, if_stuck)
                 if reply.outcome == "done":
                     return reply
                 log.warning(f"Try {reply.outcome}", extra={"job": job, "cause": reply.cause})
@@ -79,21 +78,19 @@ class Lanes:
         self.can_start = True
 
     @contextmanager
-    def _lane(self) -> Iterator[Sandbox]:
+    def _lane(self) -> Iterator[tuple[Sandbox, Callable[[], None]]]:
+        """Lend a sandbox, and what to call if a job is stuck in it."""
         sandbox, finished = self._free.get(), threading.Event()
-        in_background(lambda: self._watch(sandbox, finished))
         try:
-            yield sandbox
+            yield sandbox, lambda: in_background(lambda: self._stand_in(sandbox, finished))
         finally:
             with self._handing_over:
                 finished.set()
                 if sandbox is not self._replaced:
                     self._free.put(sandbox)
 
-    def _watch(self, busy: Sandbox, finished: threading.Event) -> None:
-        """If the job is stuck, a spare takes its sandbox's place for good."""
-        if finished.wait(STUCK_AFTER * self._settings.job_deadline_s):
-            return
+    def _stand_in(self, busy: Sandbox, finished: threading.Event) -> None:
+        """Let a spare take the place of a stuck job's sandbox, for good."""
         with self._one_spare:
             if finished.is_set():
                 return

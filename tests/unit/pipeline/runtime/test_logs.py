@@ -15,5 +15,5 @@ def test_an_error_is_logged_without_its_text():
     text = JsonLines("listener").format(record)
     line = json.loads(text)
     assert (line["role"], line["study"], line["error"]) == ("listener", 7, "ValueError")
-    assert line["traceback"][0].startswith("unit/test_logs.py:")
+    assert line["traceback"][0].startswith("runtime/test_logs.py:")
     assert "PHANTOM" not in text
