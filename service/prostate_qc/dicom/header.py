@@ -93,6 +93,7 @@ class Header(Value):
     patient_name: str = ""
     accession_number: str = ""
     manufacturer: str = ""
+    model_name: str = ""
     station_name: str = ""
     serial_number: str = ""
     study_description: str = ""

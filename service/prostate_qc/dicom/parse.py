@@ -94,6 +94,7 @@ def _labels(image: Elements) -> dict[str, Any]:
         "patient_name": image.text("PatientName"),
         "accession_number": image.text("AccessionNumber"),
         "manufacturer": image.code("Manufacturer"),
+        "model_name": image.text("ManufacturerModelName"),
         "station_name": image.text("StationName"),
         "serial_number": image.text("DeviceSerialNumber"),
         "study_description": image.text("StudyDescription"),
