@@ -79,7 +79,7 @@ def attempts(session: Session, scope: Scope) -> Sequence[Attempt]:
             Action.reason,
         )
         .join(Assessment, Assessment.study_id == Study.id)
-        .outerjoin(Action, Action.assessment_id == Assessment.id)
+        .outerjoin(Action, Action.scan_id == Assessment.scan_id)
         .where(Assessment.superseded_at.is_(None), Assessment.recommendation.is_not(None))
         .where(Study.last_received_at >= datetime.combine(scope.since, time.min, UTC))
         .where(Study.last_received_at <= datetime.combine(scope.until, time.max, UTC))

@@ -7,9 +7,9 @@ from datetime import datetime
 from sqlalchemy import Text, bindparam, cast, exists, func, select
 from sqlalchemy.orm import Session, undefer
 
-from prostate_qc.results import Recommendation
+from prostate_qc.results import Recommendation, Role
 from prostate_qc.store.blinding import Sight
-from prostate_qc.store.tables import Assessment, Study, Visit
+from prostate_qc.store.tables import Assessment, Scan, Study, T2Assessment, Visit
 
 NEWEST_FIRST = (Study.last_received_at.desc(), Study.id.desc())
 _BY_UID = select(Study).where(Study.study_uid == bindparam("uid"))
@@ -77,3 +77,10 @@ def revisions(session: Session, study_uids: Collection[str]) -> dict[str, int]:
 
 def last_change(session: Session) -> datetime | None:
     return session.scalar(select(func.max(Study.changed_at)))
+
+
+def present_assessment_id(session: Session, scan: Scan) -> str:
+    """Name the scan's current assessment or, if all were superseded, the last."""
+    kind = T2Assessment if scan.role is Role.T2 else Assessment
+    own = select(kind.id).filter_by(scan_id=scan.id)
+    return session.scalars(own.order_by(kind.superseded_at.desc().nulls_first()).limit(1)).one()

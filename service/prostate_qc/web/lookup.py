@@ -6,7 +6,7 @@ from fastapi import HTTPException, Path, Query
 from sqlalchemy.orm import Session
 
 from prostate_qc.store import listing
-from prostate_qc.store.tables import Assessment, Study
+from prostate_qc.store.tables import Assessment, Study, T2Assessment
 from prostate_qc.web.fields import Text, problems
 
 StudyUid = Annotated[Text, Path(description="The Study Instance UID")]
@@ -34,3 +34,8 @@ def find_assessment(session: Session, assessment_id: str) -> Assessment:
     if assessment is None:
         raise HTTPException(404, "There is no such assessment.")
     return assessment
+
+
+def find_any_assessment(session: Session, assessment_id: str) -> Assessment | T2Assessment:
+    """Find the assessment of a T2 or of a DWI."""
+    return session.get(T2Assessment, assessment_id) or find_assessment(session, assessment_id)
