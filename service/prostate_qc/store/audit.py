@@ -13,9 +13,9 @@ class AuditEntry(Base):
     __tablename__ = "audit"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    at: Mapped[datetime] = mapped_column(default=now)
+    at: Mapped[datetime] = mapped_column(default=now, index=True)
     actor: Mapped[str] = mapped_column(index=True)
-    action: Mapped[str]
+    action: Mapped[str] = mapped_column(index=True)
     study_instance_uid: Mapped[str | None] = mapped_column(index=True)
     detail: Mapped[str] = mapped_column(default="")
 

@@ -5,14 +5,14 @@ import socket
 from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 import psutil
-from sqlalchemy import delete, func, select, type_coerce
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import ColumnElement, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from prostate_qc.store.columns import Base, UtcDateTime, now
-from prostate_qc.store.database import Store, upsert
+from prostate_qc.store.columns import Base
+from prostate_qc.store.database import shared_clock, upsert
 
 BEAT_S = 2.0
 DEAD_AFTER = timedelta(seconds=10)
@@ -39,13 +39,14 @@ class Heartbeat(Base):
 
 
 def this_host() -> str:
-    """The same for processes that can see each other. Two containers differ even if they share a name."""
+    """Name the processes that can see each other. Two containers differ even if they share a host name."""
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
 
 
 def beat(session: Session, process: str, role: ServiceRole, *, ready: bool) -> None:
-    state = {"ready": ready, "seen_at": _clock(session)}
+    """Record that a process lives now."""
+    state = {"ready": ready, "seen_at": shared_clock(session)}
     first = upsert(session, Heartbeat).values(
         process=process, role=role, host=this_host(), pid=os.getpid(), **state
     )
@@ -53,18 +54,26 @@ def beat(session: Session, process: str, role: ServiceRole, *, ready: bool) -> N
 
 
 def leave(session: Session, process: str) -> None:
+    """Record that a process has stopped."""
     session.execute(delete(Heartbeat).where(Heartbeat.process == process))
 
 
 def forget_dead(session: Session) -> None:
-    session.execute(delete(Heartbeat).where(Heartbeat.seen_at <= _clock(session) - DEAD_AFTER))
+    """Delete the heartbeats that have faded."""
+    session.execute(delete(Heartbeat).where(~_is_recent(session)))
 
 
 def alive(session: Session) -> list[Heartbeat]:
-    """A death on this host is seen at once; one elsewhere when the heartbeat has faded."""
-    recent = session.scalars(select(Heartbeat).where(Heartbeat.seen_at > _clock(session) - DEAD_AFTER))
+    """List the living. A death on this host is seen at once; one elsewhere when its heartbeat has faded."""
+    recent = session.scalars(select(Heartbeat).where(_is_recent(session)))
     here = this_host()
     return [process for process in recent if process.host != here or _is_running(process.pid)]
+
+
+def _is_recent(session: Session) -> ColumnElement[bool]:
+    """A beat from the future was made before the clock was set back, and proves nothing now."""
+    at = shared_clock(session)
+    return Heartbeat.seen_at.between(at - DEAD_AFTER, at + DEAD_AFTER)
 
 
 def _is_running(pid: int) -> bool:
@@ -74,18 +83,7 @@ def _is_running(pid: int) -> bool:
         return False
 
 
-def readiness(store: Store) -> dict[str, bool]:
-    """Whether each part that an assessment needs is there."""
-    try:
-        with store.read() as session:
-            ready = {"database"} | {str(process.role) for process in alive(session) if process.ready}
-    except SQLAlchemyError:
-        ready = set()
-    parts = {part: part in ready for part in ("database", "listener", "preprocess", "inference")}
-    return parts | {"disk": store.files.free_mb() >= store.settings.min_free_mb}
+def readiness(store: "Any") -> dict[str, bool]:
+    from prostate_qc.store.readiness import readiness
 
-
-def _clock(session: Session) -> datetime:
-    if session.get_bind().dialect.name == "sqlite":
-        return now()
-    return session.execute(select(type_coerce(func.timezone("UTC", func.now()), UtcDateTime))).scalar_one()
+    return readiness(store)

@@ -9,9 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from prostate_qc.store import heartbeats, jobs
+from prostate_qc.store import jobs
 from prostate_qc.store.columns import Base
 from prostate_qc.store.database import Store, upsert
+from prostate_qc.store.readiness import readiness
 
 BUCKETS_S = (0.5, 0.75, 1.0, 1.5, 2.0, 5.0, 10.0, 30.0, 120.0, float("inf"))
 
@@ -74,7 +75,7 @@ class _Collector:
         yield HistogramMetricFamily(_DELAYS.name, _DELAYS.help, buckets, delays.get(("sum",), 0))
         levels: list[tuple[str, str, str, Mapping[str, float]]] = [
             ("pqc_queue_depth", "Jobs waiting or running", "queue", jobs.depths(self.store.engine)),
-            ("pqc_ready", "1 if this part is ready", "part", heartbeats.readiness(self.store)),
+            ("pqc_ready", "1 if this part is ready", "part", readiness(self.store)),
         ]
         for name, text, label, values in levels:
             gauge = GaugeMetricFamily(name, text, labels=[label])

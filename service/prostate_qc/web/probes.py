@@ -5,7 +5,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
 from prostate_qc.store import metrics
-from prostate_qc.store.heartbeats import readiness
+from prostate_qc.store.readiness import readiness
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import COMMON_PROBLEMS

@@ -41,7 +41,7 @@ def test_all_but_the_probes_need_a_token(api):
 def test_readiness_names_what_is_missing(api):
     answer = api.client().get("/readyz")
     assert answer.status_code == 503
-    assert [part for part, ready in answer.json()["parts"].items() if ready] == ["database", "disk"]
+    assert [part for part, ready in answer.json()["parts"].items() if ready] == ["disk"]
 
 
 @pytest.mark.parametrize(("role", "allowed"), [("technologist", 3), ("reader", 5), ("administrator", 7)])

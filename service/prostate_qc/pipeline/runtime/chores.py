@@ -13,6 +13,7 @@ from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.store import heartbeats
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
+from prostate_qc.store.readiness import can_write
 
 
 @contextmanager
@@ -27,16 +28,19 @@ def surviving(chore: str) -> Iterator[None]:
 
 
 def wait_for(stop: threading.Event) -> None:
-    """In turns: a signal that lands on another thread is handled only when the main thread wakes."""
+    """Wait in turns: a signal that lands on another thread is handled only when the main thread wakes."""
     while not stop.wait(0.5):
         pass
 
 
 def in_background(work: Callable[[], object]) -> None:
+    """Do the work in a thread that does not keep the process alive."""
     threading.Thread(target=work, daemon=True).start()
 
 
 def every(interval_s: float, chore: Callable[[], object]) -> None:
+    """Do a chore now, and again this long after each time, in the background."""
+
     def repeat() -> None:
         while True:
             with surviving(chore.__name__):
@@ -53,9 +57,10 @@ def heartbeat(store: Store, role: ServiceRole, is_ready: Callable[[], bool]) -> 
     leaving = threading.Event()
 
     def beat() -> None:
+        ready = is_ready() and can_write(store)
         with store.write() as session:
             if not leaving.is_set():
-                heartbeats.beat(session, process, role, ready=is_ready())
+                heartbeats.beat(session, process, role, ready=ready)
 
     beat()
     every(heartbeats.BEAT_S, beat)

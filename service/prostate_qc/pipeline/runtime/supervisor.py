@@ -18,6 +18,7 @@ from prostate_qc.pipeline.runtime.chores import in_background
 from prostate_qc.pipeline.runtime.logs import log, start_logging
 from prostate_qc.pipeline.runtime.worker import run_worker
 from prostate_qc.settings import Settings
+from prostate_qc.store import retention
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.schema import migrate
@@ -29,13 +30,14 @@ RunApi = Callable[[Store], None]  # handed in, because the web layer lies above 
 
 
 def run_role(settings: Settings, role: ServiceRole, run_api: RunApi) -> NoReturn:
-    """Until SIGTERM or SIGINT. It exits with EX_CONFIG where starting again would not help."""
+    """Run one role until SIGTERM or SIGINT. It exits with EX_CONFIG where starting again would not help."""
     start_logging(role, settings.log_level)
     stop = threading.Event()
     _on_signal(stop)
     status = os.EX_OK
     try:
         store = Store(settings)
+        retention.record_settings(store)
         if role is ServiceRole.API:
             run_api(store)
         elif role is ServiceRole.LISTENER:
@@ -58,6 +60,7 @@ def run_role(settings: Settings, role: ServiceRole, run_api: RunApi) -> NoReturn
 
 
 def prepare(settings: Settings) -> None:
+    """Bring the database up to this release."""
     store = Store(settings)
     migrate(store)
     store.engine.dispose()  # no connection may cross a fork

@@ -14,6 +14,7 @@ from sqlalchemy.exc import OperationalError
 from prostate_qc.pipeline.jobs import housekeeping
 from prostate_qc.pipeline.jobs.failures import note_failure
 from prostate_qc.pipeline.jobs.pacs import send_report
+from prostate_qc.pipeline.runtime import upkeep
 from prostate_qc.pipeline.runtime.chores import every, heartbeat, in_background, wait_for
 from prostate_qc.pipeline.runtime.lanes import PAUSE_S, Lanes
 from prostate_qc.pipeline.runtime.logs import log
@@ -27,6 +28,8 @@ LOOK_AGAIN_S = (0.008, 0.015, 0.04, 0.15)
 
 
 def run_worker(store: Store, role: ServiceRole, stop: threading.Event) -> None:
+    """Take the role's jobs until `stop` is set."""
+
     def set_width(width: int) -> None:
         client(store.engine).register_queue(role, worker_concurrency=width, polling_interval_sec=POLL_S)
 
@@ -45,6 +48,8 @@ def run_worker(store: Store, role: ServiceRole, stop: threading.Event) -> None:
             in_background(partial(_answer_bell, store, role))
             every(PAUSE_S, lanes.mend)
             housekeeping.start(store, role)
+            if role is ServiceRole.PREPROCESS:
+                upkeep.start(store)
             wait_for(stop)
             lanes.close()
     finally:
