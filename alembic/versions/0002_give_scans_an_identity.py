@@ -31,7 +31,11 @@ def upgrade() -> None:
     )
     op.add_column("studies", sa.Column("cut_short", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("studies", sa.Column("confirmed_names", sa.Text(), nullable=False, server_default="[]"))
+    op.add_column("studies", sa.Column("moved", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("studies", sa.Column("pi_qual", sa.Integer()))
     op.add_column("instances", sa.Column("checksum", sa.Text()))
+    op.add_column("instances", sa.Column("image", sa.Text()))
+    op.add_column("instances", sa.Column("moved", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("assessments", sa.Column("scan_id", sa.Integer()))
     op.execute("ALTER TABLE assessments RENAME COLUMN finding TO verdict")
     create_tables()
@@ -99,7 +103,7 @@ def create_tables():
         "scans": ["study_id", "scanned_at", "scanner scanned_at", "scanner role received_at"],
         "figures": ["code value", "code status"],
         "t2_assessments": ["study_id", "scan_id", "state", "published_at"],
-        "assessments": ["scan_id", "state"],
+        "assessments": ["scan_id", "state", "awaits_pacs"],
     }.items():
         for columns in indexes:
             index(table, *columns.split())

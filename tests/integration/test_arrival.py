@@ -31,7 +31,7 @@ def offline(service, tmp_path_factory):
 
 def essence(study):
     """The document, less what tells one copy of the exam from another and the last digits of each figure."""
-    particular = {"study_instance_uid", "patient_id", "scanner", "revision", "last_received_at"}
+    particular = {"study_instance_uid", "patient_id", "scanner", "scanners", "revision", "last_received_at"}
     particular |= {"id", "deciding_assessment_id"}
     return json.loads(
         json.dumps(study),

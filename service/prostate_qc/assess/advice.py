@@ -19,7 +19,7 @@ from prostate_qc.results import (
 )
 
 DEFAULT_REMEDIES = (Remedy.EMPTY_RECTUM, Remedy.SWAP_PHASE, Remedy.RESHIM)
-MOST_STEPS = 3  # more are not read at a console
+MOST_STEPS = 2  # more are not read at a console
 OWED_TO_THE_T2 = {T2_UNFIT.code, "no_gland", "no_t2"}  # reasons of a DWI that are none of its doing
 
 NO_GLAND = Note(
@@ -66,17 +66,14 @@ def _steps(scan: Scan, earlier: Sequence[Scan], remedies: Collection[Remedy]) ->
     if scan.recommendation == Recommendation.CANNOT_ASSESS:
         return [look]
 
-    steps: list[Note] = []
+    by_code: dict[str, Note] = {}
     for check in _worth_a_step(scan):
         if check.step:
-            steps.append(_sentence(check.step, check, scan.name))
-        elif isinstance(scan, AssessmentDocument) and not steps:  # another fault may pass for a warp
-            steps += against_warp(
-                scan, [each for each in here if isinstance(each, AssessmentDocument)], remedies
-            )
-    if not scan.checks and isinstance(scan, AssessmentDocument):  # a verdict of release 0.1.0
-        steps += against_warp(scan, [each for each in here if isinstance(each, AssessmentDocument)], remedies)
-    steps = list({step.code: step for step in reversed(steps)}.values())[::-1][: MOST_STEPS - 1]
+            by_code.setdefault(check.step.code, _sentence(check.step, check, scan.name))
+        elif isinstance(scan, AssessmentDocument) and not by_code:  # else another fault may pass for a warp
+            attempts = [each for each in here if isinstance(each, AssessmentDocument)]
+            by_code = {step.code: step for step in against_warp(scan, attempts, remedies)}
+    steps = list(by_code.values())[:MOST_STEPS]
     if steps and Remedy.ANTISPASMODIC in remedies and scan.cause == Cause.MOTION:
         text = f"Ask whether an antispasmodic may be given before {scan.name} is repeated."
         steps.append(Note(code=Remedy.ANTISPASMODIC.value, text=text))

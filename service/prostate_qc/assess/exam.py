@@ -17,6 +17,7 @@ from prostate_qc.results import (
     ScanDocument,
     SeriesAtFault,
     StudyDocument,
+    StudyState,
     T2Document,
 )
 
@@ -116,8 +117,9 @@ def seen_from(study: StudyDocument, scanner: str) -> StudyDocument:
     attempts = [each for each in study.assessments if each.scanner == scanner]
     leaned_on = {each.t2_series_uid for each in attempts}
     t2s = [each for each in study.t2_checks if each.scanner == scanner or each.series_uid in leaned_on]
+    is_held = study.state is StudyState.WAITING_FOR_CONFIRMATION
     narrowed = {"scanner": scanner, "t2_checks": t2s, "assessments": attempts, "pi_qual": None}
-    return study.model_copy(update=narrowed | ({} if study.conflicts else Exam(t2s, attempts).conclusion()))
+    return study.model_copy(update=narrowed | ({} if is_held else Exam(t2s, attempts).conclusion()))
 
 
 def fault_of(scan: ScanDocument) -> SeriesAtFault:

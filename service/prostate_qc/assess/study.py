@@ -24,14 +24,22 @@ from prostate_qc.results import (
     Verdict,
 )
 
+CORRECT_ID = Note(
+    code="correct_patient_id", text="Correct the patient ID on the console, and send that series again."
+)
+
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the assessment of a scan has come. The verdict of a failed one holds only the reason."""
+    """How far the assessment of a scan has come. The verdict of a failed one holds only the reason.
+
+    `advice` is given only with a verdict of an earlier release, which has no checks to draw it from.
+    """
 
     id: str
     state: AttemptState
     verdict: Verdict = field(default_factory=Verdict)
+    advice: Sequence[Note] = ()
 
 
 @dataclass(frozen=True)
@@ -39,23 +47,23 @@ class Circumstances:
     """What a study's document depends on besides its images.
 
     `remedies` gives those of a scanner, and `usual` the PI-QUAL essentials that most recent scans like this
-    one met. With `timed_out`, what is still awaited is given up on. `conflicts` say where the images
-    disagree about whose they are; while `unconfirmed`, nothing is judged.
+    one met. With `timed_out`, what is still awaited is given up on. `confirmed_names` are those that staff
+    say are one patient's, and `elsewhere` tells of series that came under another patient ID.
     """
 
     remedies: Callable[[str], Collection[Remedy]] = lambda scanner: DEFAULT_REMEDIES
     usual: Callable[[PlannedScan], Collection[str]] = lambda scan: ()
     timed_out: bool = False
-    conflicts: Sequence[Note] = ()
-    unconfirmed: bool = False
+    confirmed_names: Collection[str] = ()
+    elsewhere: Sequence[Note] = ()
     revision: int = 1
     last_received_at: datetime | None = None
 
 
 def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circumstances) -> StudyDocument:
     """Write a study's document. `progress` is keyed by `PlannedScan.key`; a T2 without any is left out."""
-    missed = None
-    if around.timed_out and plan.awaited and not around.unconfirmed:
+    missed, is_unconfirmed = None, plan.is_unconfirmed(around.confirmed_names)
+    if around.timed_out and plan.awaited and not is_unconfirmed:
         missed = Note(code=plan.awaited.code.replace("waiting_for", "no"), text=plan.awaited.text)
     exam = Exam(_t2_documents(plan, progress, around), _assessments(plan, progress, around, missed))
     counting = exam.counting
@@ -64,19 +72,20 @@ def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circums
     fields |= {"reasons": failures, "state": _state(plan, exam)}
     scans = {scan.series_uid: scan for scan in plan.scans}
     if reason := missed or plan.ignored or plan.awaited:
-        fields |= {"reasons": [reason], "advice": fields["advice"] + _to_send(plan, missed)}
+        fields |= {"reasons": [reason, *around.elsewhere]}
+        fields["advice"] += [CORRECT_ID] if around.elsewhere and plan.awaited else _to_send(plan, missed)
     if missed:
         gravest = max(CANNOT_ASSESS, exam.t2.recommendation if exam.t2 else None, key=gravity)
         fields |= {"recommendation": gravest, "state": StudyState.ASSESSED}
     if fields["recommendation"] in (ACCEPT, REVIEW):
         for document in counting:
             fields |= _slipped(scans[fault_of(document).series_uid], document, fields, around)
-    if around.unconfirmed:
+    if is_unconfirmed:
         step = Note(
             code="confirm_patient", text="Check that these series are of one patient, then confirm it."
         )
         fields = {"state": StudyState.WAITING_FOR_CONFIRMATION, "recommendation": None}
-        fields |= {"reasons": list(around.conflicts), "advice": [step]}
+        fields |= {"reasons": plan.conflicts, "advice": [step]}
     elif any(each.checks for each in counting):
         t2s = {t2.series_uid: t2 for t2 in plan.t2s}
         attempts = {attempt.series_uid: attempt for attempt in plan.attempts}
@@ -94,7 +103,7 @@ def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circums
         scanner=plan.scanners[-1],
         scanners=plan.scanners,
         revision=around.revision,
-        conflicts=list(around.conflicts),
+        conflicts=[*plan.conflicts, *around.elsewhere],
         acquired_at=plan.acquired_at,
         last_received_at=around.last_received_at,
         series=plan.series,
@@ -140,7 +149,8 @@ def _assessments(
             own = Progress(own.id, AttemptState.ASSESSED, verdict)
         document = _assessment(attempt, own)
         earlier = [each for each in documents if each.recommendation and each.purpose == attempt.purpose]
-        advice = _to_send(plan, missed) or advise(document, earlier, around.remedies(document.scanner))
+        remedies = around.remedies(document.scanner)
+        advice = _to_send(plan, missed) or list(own.advice) or advise(document, earlier, remedies)
         documents.append(document.model_copy(update={"advice": advice}))
     return documents
 

@@ -11,6 +11,7 @@ from prostate_qc.dicom.header import Header
 from prostate_qc.dicom.load import DiffusionImages
 from prostate_qc.dicom.series import Rules, Series, is_mr, no_rules, read_series, same_frame, stack_faults
 from prostate_qc.dicom.stack import Stack
+from prostate_qc.plan import identity
 from prostate_qc.plan.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, clinical, diffusion_scans
 from prostate_qc.plan.facts import scan_facts
 from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, is_survey, makeshift_ways, partner
@@ -80,6 +81,16 @@ class Plan:
         return is_3d or any(map(is_second_plane, self.pelvic))
 
     @cached_property
+    def conflicts(self) -> list[Note]:
+        """Where the series disagree about the patient or the order."""
+        return identity.conflicts(self.pelvic)
+
+    def is_unconfirmed(self, confirmed_names: Collection[str]) -> bool:
+        """Tell whether the scans carry names that staff have yet to confirm as one patient's."""
+        scanned = [*self._t2_series, *(series for scan in self.purposes for series in scan.members)]
+        return bool(self.conflicts) and identity.is_unconfirmed(scanned, confirmed_names)
+
+    @cached_property
     def _t2_series(self) -> list[Series]:
         return [series for series in self.pelvic if series.role == Role.T2]
 
@@ -139,7 +150,7 @@ def plan_study(
         ignored = other_part if away else not_mr
     by_number = sorted(study, key=lambda series: (series.header.series_number or 0, series.order))
     return Plan(
-        first=(pelvic or study)[0].header,
+        first=([series for series in pelvic if series.role != Role.OTHER] or pelvic or study)[0].header,
         series=[each.document([remarks[each]] if each in remarks else []) for each in by_number],
         pelvic=pelvic,
         purposes=purposes,

@@ -1,23 +1,25 @@
 """Taking in one received object. This runs before every acknowledgement, so its statements are prebuilt."""
 
+import zlib
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 from sqlalchemy.orm import Session
 
-from prostate_qc.dicom.header import Header
+from prostate_qc.dicom.header import Header, digest
 from prostate_qc.dicom.limits import MAX_IMAGES_PER_STUDY, OUT_OF_RESOURCES, Refused, check_limit
 from prostate_qc.dicom.parse import read_header
-from prostate_qc.results import StudyDocument, StudyState
+from prostate_qc.results import AttemptState, StudyDocument, StudyState
 from prostate_qc.store import jobs
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store, upsert
-from prostate_qc.store.files import Draft
-from prostate_qc.store.tables import Instance, Study, Visit, body_of, lock_study
+from prostate_qc.store.disk import Draft, LostFile, checksum, read_received
+from prostate_qc.store.tables import Assessment, Instance, Study, T2Assessment, Visit, body_of, lock_study
 
 SURE_PAUSE = timedelta(seconds=2)  # a sender has paused by then, even if the listener died before saying so
 
@@ -28,15 +30,19 @@ _COUNT_OBJECT = (
         state=StudyState.RECEIVING,
         arriving=True,
         has_pixels=True,
+        moved=False,
         revision=Study.revision + 1,
         received=Study.received + 1,
     )
     .returning(Study.id, Study.received)
 )
-_FIND_INSTANCE = select(Instance.id, Instance.has_pixels).where(
+_FIND_INSTANCE = select(Instance).where(
     Instance.study_id == bindparam("study_id"), Instance.key == bindparam("key")
 )
 _ADD_INSTANCE = insert(Instance)
+_OTHER_PATIENTS = select(Study.id).where(
+    Study.study_uid == bindparam("uid"), Study.id != bindparam("study_id")
+)
 _readers = ThreadPoolExecutor(max_workers=8)
 
 
@@ -49,39 +55,62 @@ class Origin:
     reports_wanted: bool = True
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """An object that is on disk but has no name yet, with the checksums of an `Instance`."""
+
+    file: Draft
+    checksum: str
+    image: str
+
+
 @contextmanager
-def drafted(store: Store, data: bytes) -> Iterator[tuple[Header, Draft]]:
-    """The object on disk and its header, which another thread reads while this one waits for the disk."""
+def drafted(store: Store, data: bytes) -> Iterator[tuple[Header, Arrival]]:
+    """Put an object on disk. Another thread reads its header while this one waits for the disk."""
     if store.files.free_mb() - len(data) / 2**20 < store.settings.min_free_mb:
         raise Refused(OUT_OF_RESOURCES, "disk_full", "The disk is nearly full.")
     with Draft(store.files.incoming) as draft:
-        reading = _readers.submit(read_header, data)
+        reading = _readers.submit(lambda: (read_header(data), checksum(data)))
         draft.write(data)
-        yield reading.result(), draft
+        header, of_file = reading.result()
+        of_pixels = zlib.crc32(memoryview(data)[header.pixels.offset :]) if header.pixels else 0
+        yield header, Arrival(draft, of_file, digest(header.series_instance_uid, header.identity, of_pixels))
 
 
-def take_in(store: Store, header: Header, draft: Draft, origin: Origin) -> int | None:
-    """Make the object survive a power cut, and return its study's id, or None if it was there already."""
-    header = header.model_copy(update={"scanner": origin.scanner})
-    exam_key, key, record = header.exam_key, header.key, header.model_dump_json()
+def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> int | None:
+    """Make the object survive a power cut, and return its study's id, or None if it changes nothing."""
+    exam_key, key = header.exam_key, header.key
     with store.turn, store.engine.connect() as connection:
         at = now()
-        arrival = {"exam_key": exam_key, "last_received_at": at, "changed_at": at, "due_at": at + SURE_PAUSE}
-        if (study := connection.execute(_COUNT_OBJECT, arrival).first()) is None:
+        counted = {"exam_key": exam_key, "last_received_at": at, "changed_at": at, "due_at": at + SURE_PAUSE}
+        if (study := connection.execute(_COUNT_OBJECT, counted).first()) is None:
             _add_study(connection, header, origin)
-            study = connection.execute(_COUNT_OBJECT, arrival).one()
+            study = connection.execute(_COUNT_OBJECT, counted).one()
         identity = {"study_id": study.id, "key": key}
-        known = connection.execute(_FIND_INSTANCE, identity).first()
-        if known is None:
+        if (known := connection.execute(_FIND_INSTANCE, identity).first()) is None:
             check_limit(study.received, MAX_IMAGES_PER_STUDY, "images in a study")
-            connection.execute(_ADD_INSTANCE, identity | {"header": record, "received_at": at})
-        elif known.has_pixels:
-            return None  # without a commit, so that a resend changes nothing
-        else:  # sent again after retention deleted its pixels
-            connection.execute(update(Instance).filter_by(id=known.id).values(has_pixels=True, header=record))
-        draft.place(store.files.make_folder(exam_key) / f"{key}.dcm")
+            new = identity | _columns(header, arrival, origin.scanner) | {"received_at": at}
+            connection.execute(_ADD_INSTANCE, new)
+        else:
+            stored = Header.model_validate_json(known.header)
+            if not (_is_correction(known, stored, header, arrival) or _is_lost(store, known, stored)):
+                return None  # without a commit, so that a plain resend changes nothing
+            again = _columns(header, arrival, stored.scanner) | {"has_pixels": True, "moved": False}
+            connection.execute(update(Instance).filter_by(id=known.id).values(again))
+            reopen_failed(connection, study.id)
+        _take_from_other_patients(connection, study.id, header, arrival.image)
+        arrival.file.place(store.files.make_folder(exam_key) / f"{key}.dcm")
         connection.commit()
     return study.id
+
+
+def reopen_failed(connection: Connection, study_id: int) -> bool:
+    """Have the study's failed assessments tried again when it is next planned. Tell whether it had any."""
+    reopened = 0
+    for kind in (T2Assessment, Assessment):
+        failed = update(kind).filter_by(study_id=study_id, state=AttemptState.FAILED, superseded_at=None)
+        reopened += connection.execute(failed.values(state=AttemptState.RECEIVING, verdict=None)).rowcount
+    return reopened > 0
 
 
 def request_plan(session: Session, study_id: int) -> None:
@@ -101,6 +130,44 @@ def note_transfer(session: Session, study_id: int, series_uids: Collection[str],
         if (after := before | {*series_uids} if broke_off else before - {*series_uids}) != before:
             study.cut_short = sorted(after)
             request_plan(session, study_id)
+
+
+def _columns(header: Header, arrival: Arrival, scanner: str) -> dict[str, object]:
+    record = header.model_copy(update={"scanner": scanner}).model_dump_json()
+    return {"header": record, "checksum": arrival.checksum, "image": arrival.image}
+
+
+def _is_correction(known: Row[Any], stored: Header, header: Header, arrival: Arrival) -> bool:
+    """Tell whether this is the same image with new details, or back from another patient ID."""
+    is_recoded = (
+        stored.pixels and header.pixels and stored.pixels.transfer_syntax != header.pixels.transfer_syntax
+    )
+    is_changed = (stored.patient_name, stored.accession_number) != (
+        header.patient_name,
+        header.accession_number,
+    )
+    return bool((is_changed or known.moved) and (known.image in (None, arrival.image) or is_recoded))
+
+
+def _is_lost(store: Store, known: Row[Any], stored: Header) -> bool:
+    """Tell whether the stored file is gone or damaged. One without a checksum must at least still be read."""
+    try:
+        data = read_received(store.files.folder(stored.exam_key), known.key, known.checksum)
+        return not known.has_pixels or (not known.checksum and read_header(data).pixels != stored.pixels)
+    except (LostFile, Refused):
+        return True
+
+
+def _take_from_other_patients(connection: Connection, study_id: int, header: Header, image: str) -> None:
+    """Follow a corrected patient ID: the same image no longer counts under the earlier one."""
+    for other in connection.scalars(
+        _OTHER_PATIENTS, {"uid": header.study_instance_uid, "study_id": study_id}
+    ).all():
+        copies = update(Instance).filter_by(study_id=other, image=image, moved=False)
+        if connection.execute(copies.values(moved=True)).rowcount:
+            connection.execute(
+                update(Study).filter_by(id=other).values(received=Study.received + 1, due_at=now())
+            )
 
 
 def _add_study(connection: Connection, header: Header, origin: Origin) -> None:

@@ -22,7 +22,9 @@ class Job(Enum):
     DRAW_REPORT = ("preprocess", "draw_report")
     CHECK_T2 = ("inference", "check_t2")
     MEASURE = ("inference", "measure")
+    REBUILD = ("inference", "rebuild")
     GRAD_CAM = ("inference", "grad_cam")
+    KNOWN_WARPS = ("inference", "known_warps")
     EMBED = ("inference", "embed")
     SEND_REPORT = ("pacs", "send_report")
 

@@ -34,6 +34,7 @@ class Study(Base):
     The study is planned again at `due_at`, if nothing prompts that sooner. `scanner` made its latest scan.
     A `pulled` study came from an archive, and goes back to PACS only if `reports_wanted`. `cut_short` holds
     the series whose transfer broke off, and `confirmed_names` those that staff say are of one patient.
+    It is `moved` once all its images have been sent again under another patient ID.
     """
 
     __tablename__ = "studies"
@@ -69,6 +70,8 @@ class Study(Base):
     has_pixels: Mapped[bool] = mapped_column(default=True)
     scanners: Mapped[list[str]] = mapped_column(Json(list[str]), server_default="[]")
     pulled: Mapped[bool] = mapped_column(server_default=false())
+    moved: Mapped[bool] = mapped_column(server_default=false())
+    pi_qual: Mapped[int | None]
     reports_wanted: Mapped[bool] = mapped_column(server_default=true())
     cut_short: Mapped[list[str]] = mapped_column(Json(list[str]), server_default="[]")
     confirmed_names: Mapped[list[str]] = mapped_column(Json(list[str]), server_default="[]")
@@ -116,7 +119,8 @@ class Visit(Base):
 class Instance(Base):
     """One received object. `key` names its file, and is the same for a resend.
 
-    `checksum` is that of the file; one that release 0.1.0 stored has none.
+    `checksum` is that of the file, and `image` that of its UIDs and pixels alone; release 0.1.0 stored
+    neither. It is `moved` once the same image has been sent again under another patient ID.
     """
 
     __tablename__ = "instances"
@@ -128,6 +132,8 @@ class Instance(Base):
     received_at: Mapped[datetime]
     has_pixels: Mapped[bool] = mapped_column(default=True)
     checksum: Mapped[str | None]
+    image: Mapped[str | None]
+    moved: Mapped[bool] = mapped_column(server_default=false())
     header: Mapped[str]
 
 
@@ -216,7 +222,7 @@ class Assessment(AnyAssessment):
     __tablename__ = "assessments"
 
     dwi_series_uid: Mapped[str]
-    awaits_pacs: Mapped[bool] = mapped_column(default=False)
+    awaits_pacs: Mapped[bool] = mapped_column(default=False, index=True)
     recommendation: Mapped[Recommendation | None]
     purpose: Mapped[Purpose | None]
     position: Mapped[int | None]

@@ -10,10 +10,10 @@ from torch.nn import functional as F
 
 from prostate_qc.assess.prototypes import PrototypeSet
 from prostate_qc.imaging.volume import Array
+from prostate_qc.measure.bundle import PROTONET, PROTOTYPES, embedder_version, write_manifest
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.protonet.layers import reverse_gradient
 from prostate_qc.measure.protonet.network import Encoding, ProtoNet
-from prostate_qc.measure.protonet_version import WEIGHTS, embedder_version
 from prostate_qc.training.cases import Case
 from prostate_qc.training.episodes import draw_episode
 from prostate_qc.training.loop import Schedule, fit
@@ -168,8 +168,10 @@ def train_protonet(
         samples, run_file(work, "protonet", cases, recipe, start_from and start_from.read_bytes())
     )
     out.mkdir(parents=True, exist_ok=True)
-    learner.network.save(out / WEIGHTS)
+    learner.network.save(out / PROTONET)
+    write_manifest(out, PROTONET)
     examples = samples[np.arange(min(recipe.cases, PROTOTYPE_CASES))]
-    embeddings = embed_all(ProtoNet.load(out / WEIGHTS).to(device), examples)
+    embeddings = embed_all(ProtoNet.load(out / PROTONET).to(device), examples)
     prototypes = PrototypeSet.from_means(embeddings, examples.severe, embedder_version(out))
-    (out / "prototypes.json").write_text(prototypes.model_dump_json() + "\n")
+    (out / PROTOTYPES).write_text(prototypes.model_dump_json() + "\n")
+    write_manifest(out, PROTOTYPES)

@@ -8,39 +8,21 @@ from prostate_qc.assess.criteria import default_criteria
 from prostate_qc.assess.ensemble import Logistic
 from prostate_qc.assess.policy import judge
 from prostate_qc.assess.prototypes import PrototypeSet, Support
-from prostate_qc.measure.measurements import Measurements
 from prostate_qc.results import Displacement, Limits, Note
-
-SITE = replace(default_criteria(), prototype_sets={})
-
-
-def measured(local=1.0, posterior=None, bulk=1.0, **changes):
-    facts = {
-        "model_version": "test",
-        "images_used": "b=50",
-        "uncovered_fraction": 0.0,
-        "uncertainty_mm": 0.6,
-        "match": 0.99,
-        "signal_fault_ml": 0.0,
-        "segmentation_factor": 0.5,
-        "registration_factor_mm": 0.3 * local,
-        "embedding": [1.0, 0.0],
-        "displacement": Displacement(
-            local_p95_mm=local, posterior_p95_mm=posterior or local, bulk_shift_mm=bulk
-        ),
-    }
-    return Measurements(**facts | changes)
+from tests.unit.assess.verdicts import CRITERIA, measured
 
 
 def refitted(intercept, resembles):
     """A site whose ensemble always gives one answer, and whose prototypes put the scan in one class."""
-    ensemble = SITE.ensemble.model_copy(update={"stack": Logistic(weights=[0, 0, 0], intercept=intercept)})
+    ensemble = CRITERIA.ensemble.model_copy(
+        update={"stack": Logistic(weights=[0, 0, 0], intercept=intercept)}
+    )
     classes = ("acceptable", "severe")
     support = [Support(assessment_id=c, label=c, embedding=[c == resembles, c != resembles]) for c in classes]
     prototypes = PrototypeSet(
         task="distortion", classes=classes, version="1", model_version="", support=support
     )
-    return replace(SITE, ensemble=ensemble, prototype_sets={"distortion": prototypes})
+    return replace(CRITERIA, ensemble=ensemble, prototype_sets={"distortion": prototypes})
 
 
 @pytest.mark.parametrize(
@@ -52,30 +34,41 @@ def refitted(intercept, resembles):
         (measured(5), "rescan", "severe_distortion"),
         (measured(2, posterior=5), "review", "posterior_distortion"),
         (measured(4.2, posterior=7), "rescan", "posterior_distortion"),
-        (measured(2.5, uncertainty_mm=4), "review", "uncertain"),
-        (measured(6, uncertainty_mm=5), "review", "uncertain"),
+        (measured(2.5, doubt=4), "review", "uncertain"),
+        (measured(6, doubt=5), "review", "uncertain"),
         (measured(bulk=30), "review", "bulk_shift"),
         (measured(uncovered_fraction=0.06), "review", "gland_not_covered"),
         (measured(uncovered_fraction=0.9, match=0.1), "rescan", "gland_not_covered"),
-        (measured(t2_cut=0.9), "review", "t2_cuts_gland"),
         (measured(signal_fault_ml=0.5), "review", "signal_fault"),
         (measured(segmentation_factor=None), "review", "no_dwi_outline"),
         (measured(match=0.1), "cannot_assess", "dwi_mismatch"),
     ],
 )
 def test_each_rule(scan, recommendation, code):
-    finding = judge(scan, [], SITE)
+    finding = judge(scan, [], CRITERIA)
     assert (finding.recommendation, finding.reasons[0].code) == (recommendation, code)
 
 
 def test_figures_of_a_dwi_that_shows_something_else_are_null():
-    finding = judge(measured(match=0.1), [], SITE)
+    finding = judge(measured(match=0.1), [], CRITERIA)
     assert finding.displacement == Displacement()
     assert finding.rescan_probability is None
 
 
+def test_a_warp_is_not_judged_against_an_unfit_t2():
+    verdict = judge(measured(9), [], CRITERIA, is_t2_fit=False)
+    assert (verdict.recommendation, verdict.reasons[0].code) == ("review", "t2_unfit")
+    assert {check.status for check in verdict.checks} == {"not_judged"}
+    assert verdict.displacement == Displacement()
+
+
+def test_images_that_may_not_have_arrived_are_no_reason_to_scan_again():
+    verdict = judge(measured(uncovered_fraction=0.2), [Note(code="cut_short", text="…")], CRITERIA)
+    assert (verdict.recommendation, [reason.code for reason in verdict.reasons]) == ("review", ["cut_short"])
+
+
 def test_a_series_with_a_fault_is_not_accepted():
-    assert judge(measured(), [Note(code="missing_slice", text="…")], SITE).recommendation == "review"
+    assert judge(measured(), [Note(code="missing_slice", text="…")], CRITERIA).recommendation == "review"
 
 
 @given(st.floats(5, 30))

@@ -1,10 +1,11 @@
-"""Chores that keep every exam moving: timers, jobs of dead workers, and retention."""
+"""Chores that keep every exam moving: timers, the sweep, jobs of dead workers, and retention."""
 
 import time
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select
 
+from prostate_qc.pipeline.jobs.sweep import SWEEP_S, sweep
 from prostate_qc.pipeline.runtime.chores import every
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.store import heartbeats, retention
@@ -12,7 +13,7 @@ from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.intake import request_plan
-from prostate_qc.store.jobs import client
+from prostate_qc.store.jobs import JOBS_VERSION, client
 from prostate_qc.store.tables import Study, lock_study
 
 ASK_AGAIN = timedelta(minutes=5)
@@ -35,6 +36,9 @@ def start(store: Store, role: ServiceRole) -> None:
                     study.due_at = now() + ASK_AGAIN
                     request_plan(session, study_id)
 
+    def queue_what_is_owed() -> None:
+        sweep(store)
+
     def clear_away() -> None:
         retention.delete_old_pixels(store)
         with store.write() as session:
@@ -50,9 +54,14 @@ def start(store: Store, role: ServiceRole) -> None:
             queues.delete_workflows([job.workflow_id for job in finished])
 
     def clear_leftovers() -> None:
+        queues = client(store.engine)
+        jobs = queues.list_workflows(load_input=False, load_output=False)
+        if outdated := [job.workflow_id for job in jobs if job.app_version != JOBS_VERSION]:
+            queues.delete_workflows(outdated)
         retention.delete_leftovers(store)
 
     every(1, plan_due_studies)
+    every(SWEEP_S, queue_what_is_owed)
     every(60, clear_away)
     every(6 * 3600, clear_leftovers)
 

@@ -1,9 +1,9 @@
 """The two ends of a job on one assessment: finding its inputs, and storing its result."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from prostate_qc.measure.measurements import Measurements
+from prostate_qc.pipeline.jobs.inputs import Inputs
 from prostate_qc.pipeline.jobs.planning import Planned, paired
 from prostate_qc.pipeline.jobs.progress import advance
 from prostate_qc.plan.scans import T2, Attempt
@@ -16,7 +16,7 @@ from prostate_qc.store.tables import AnyAssessment, Assessment, T2Assessment, lo
 @dataclass(frozen=True)
 class T2Work:
     t2: T2
-    folder: Path
+    inputs: Inputs
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def unfinished_t2(store: Store, assessment_id: str) -> T2Work | None:
     """Find a T2's inputs. None if nothing is left to do: the result is there, or they are outdated."""
     current = _plan_for(store, T2Assessment, assessment_id)
     if current and (t2 := current.t2(assessment_id)):
-        return T2Work(t2, store.files.folder(current.study_key))
+        return T2Work(t2, Inputs(store, current))
     return None
 
 
@@ -40,7 +40,7 @@ def unfinished_dwi(store: Store, assessment_id: str) -> DwiWork | None:
         with store.read() as session:
             of_t2 = session.get(T2Assessment, current.assessment_id(attempt.t2))
         if of_t2 and of_t2.verdict:
-            return DwiWork(attempt.t2, store.files.folder(current.study_key), attempt, of_t2.verdict)
+            return DwiWork(attempt.t2, Inputs(store, current), attempt, of_t2.verdict)
     return None
 
 
@@ -58,7 +58,7 @@ def conclude(
             return
         row.state, row.verdict = AttemptState.ASSESSED, verdict
         if isinstance(row, Assessment) and measurements:
-            row.measurements = measurements
+            row.measurements, row.has_pixels = measurements, True
             if measurements.embedding:
                 row.embedding, row.embedder_version = measurements.embedding, embedder_version
         row.study.due_at = now()  # in case this process dies before the next line

@@ -49,7 +49,7 @@ class Planned:
 
 
 def planned(store: Store, study_id: int) -> Planned | None:
-    """Plan a study. None if it has been erased, or was ignored and is past its retention."""
+    """Plan a study. None if it has no objects: it was erased, moved, or ignored and is past retention."""
     with store.read() as session:
         study = session.get(Study, study_id)
     if study is None:
@@ -69,7 +69,7 @@ def paired(store: Store, study_id: int) -> Planned | None:
 
 def instances(study_id: int) -> Select[int, str, datetime, bool]:
     columns = (Instance.id, Instance.header, Instance.received_at, Instance.has_pixels)
-    return select(*columns).filter_by(study_id=study_id).order_by(Instance.id)
+    return select(*columns).filter_by(study_id=study_id, moved=False).order_by(Instance.id)
 
 
 @lru_cache(maxsize=4)

@@ -13,9 +13,11 @@ from prostate_qc.assess.advice import DEFAULT_REMEDIES
 from prostate_qc.assess.policy import may_be_incomplete
 from prostate_qc.assess.study import Circumstances, Progress, study_document
 from prostate_qc.dicom.header import Header
+from prostate_qc.pipeline.jobs.other_patients import elsewhere
 from prostate_qc.pipeline.jobs.planning import Planned, instances, planned
 from prostate_qc.pipeline.jobs.priority import priority
-from prostate_qc.pipeline.jobs.publishing import publish_assessment, publish_study, publish_t2
+from prostate_qc.pipeline.jobs.publishing import publish_assessment, publish_empty, publish_study, publish_t2
+from prostate_qc.pipeline.jobs.requests import request_rebuild
 from prostate_qc.plan.scans import T2, Attempt, PlannedScan
 from prostate_qc.results import AttemptState, Remedy, StudyState, Verdict
 from prostate_qc.store import scanners, scans
@@ -26,17 +28,20 @@ from prostate_qc.store.jobs import Job, enqueue
 from prostate_qc.store.tables import AnyAssessment, Assessment, Instance, Study, T2Assessment, lock_study
 
 WAITING = (StudyState.WAITING_FOR_T2, StudyState.WAITING_FOR_DWI)
+CLOCKS_DIFFER = timedelta(seconds=5)  # at most, between the hosts of the roles
 RECEIVING, PROCESSING, ASSESSED, FAILED = AttemptState
 
 
 def advance(store: Store, study_id: int) -> None:
-    while current := planned(store, study_id):  # outside the lock, since planning grows with the study
+    while True:
+        current = planned(store, study_id)  # outside the lock, since planning grows with the study
         with store.write() as session:
             if (study := lock_study(session, study_id)) is None:
-                return
-            if current.received >= study.planned:  # or another process has published a newer plan
-                _Step(store, session, study, current).take()
-                return
+                return None
+            if current is None and session.execute(instances(study_id).limit(1)).first() is None:
+                return publish_empty(session, study)
+            if current and current.received >= study.planned:  # or another process has published a newer plan
+                return _Step(store, session, study, current).take()
 
 
 class _Step:
@@ -49,11 +54,12 @@ class _Step:
         self._rows: dict[str, AnyAssessment] = {**of_t2s, **{row.id: row for row in session.scalars(of_dwis)}}
         self._current = current.paired_by(of_t2s)
         self._arriving = self._arriving_series()
+        self._is_held = current.plan.is_unconfirmed(study.confirmed_names)
         self._scans = scans.follow_plan(session, study, self._current.plan, current.series_received_at)
         self._looks: list[datetime] = []  # when time alone could change the document
 
     def take(self) -> None:
-        plan = self._current.plan
+        plan, gone = self._current.plan, self._current.without_pixels
         progress: dict[str, Progress] = {}
         for t2 in plan.t2s:
             if found := self._kept(t2) or self._of_t2(t2):
@@ -67,6 +73,8 @@ class _Step:
             remedies=self._remedies,
             usual=self._usual,
             timed_out=self._now >= self._give_up_at,
+            confirmed_names=self._study.confirmed_names,
+            elsewhere=elsewhere(self._session, self._study),
             revision=self._study.revision,
         )
         document = study_document(plan, progress, around)
@@ -76,6 +84,8 @@ class _Step:
         for position, (attempt, entry) in enumerate(zip(plan.attempts, document.assessments, strict=True)):
             if isinstance(row := self._rows.get(entry.id), Assessment):
                 publish_assessment(self._session, row, entry, position, is_whole=attempt.whole)
+                if row.state is ASSESSED and not row.has_pixels and gone.isdisjoint(attempt.series_uids):
+                    request_rebuild(self._session, row.id)  # it was sent again after its retention
         for key, each in progress.items():
             if not each.verdict.recommendation:
                 self._scans[key].recommendation = None
@@ -90,7 +100,7 @@ class _Step:
     def _arriving_series(self) -> set[str]:
         """Find the series that are growing now, and any that have grown since the plan was made."""
         study, current = self._study, self._current
-        is_sending = study.arriving and self._now < study.last_received_at + SURE_PAUSE
+        is_sending = study.arriving and not self._has_passed(study.last_received_at, SURE_PAUSE)
         series = {current.last_series_uid} if is_sending else set()
         if study.received > current.received:
             rows = self._session.execute(instances(study.id).where(Instance.id > current.last_instance))
@@ -99,12 +109,21 @@ class _Step:
         return series
 
     def _kept(self, scan: T2 | Attempt) -> Progress | None:
-        """Keep the last result of a scan whose pixels are past retention, whatever has come since."""
-        if scan.series_uid not in self._current.without_pixels:
-            return None
-        own = self._scans[scan.key].id
+        """Keep the last result of a scan that is past retention, or that an earlier release judged."""
+        own, current = self._scans[scan.key].id, self._current
         rows = (row for row in self._rows.values() if row.scan_id == own and not row.superseded_at)
-        return next((_progress(row) for row in rows if row.state is ASSESSED), None)
+        if (row := next((row for row in rows if row.state is ASSESSED), None)) is None:
+            return None
+        is_past_retention = scan.series_uid in current.without_pixels
+        if isinstance(row, Assessment) and isinstance(scan, Attempt) and row.verdict and row.document:
+            is_unchanged = (
+                scan.t2
+                and scan.t2.stack.fingerprint == row.t2_fingerprint
+                and max(current.series_received_at[uid] for uid in scan.series_uids) <= row.created_at
+            )
+            if row.verdict.model_version and not row.verdict.checks and (is_unchanged or is_past_retention):
+                return Progress(row.id, row.state, row.verdict, row.document.advice)
+        return _progress(row) if is_past_retention else None
 
     def _of_t2(self, t2: T2) -> Progress | None:
         """Start as soon as the sender pauses. What more slices could change waits until none can come."""
@@ -113,9 +132,10 @@ class _Step:
         if row and row.published_at and row.state is not RECEIVING:
             return _progress(row)
         needed_by = [each for each in self._current.plan.attempts if each.t2 and each.t2.key == t2.key]
-        if t2.series_uid in self._current.without_pixels and all(map(self._kept, needed_by)):
+        is_past = needed_by or t2.series_uid in self._current.without_pixels
+        if row is None and is_past and all(map(self._kept, needed_by)):
             return None
-        if self._arriving.intersection(t2.series_uids) or (t2.faults and not self._is_quiet(t2)):
+        if self._must_wait(t2) or (t2.faults and not self._is_quiet(t2)):
             return Progress(name, RECEIVING)
         row = self._started(row or T2Assessment(id=name), t2, t2, Job.READ_T2)
         if row.verdict and may_be_incomplete(row.verdict) and not (t2.whole or self._is_quiet(t2)):
@@ -127,7 +147,7 @@ class _Step:
         row = self._rows.get(name)
         if row and row.published_at and row.state is not RECEIVING:
             return _progress(row)
-        if t2 is None or of_t2 is None or self._arriving.intersection(attempt.series_uids + t2.series_uids):
+        if t2 is None or of_t2 is None or self._must_wait(attempt) or self._must_wait(t2):
             return Progress(name, RECEIVING)
         if row is None and not all(scan.whole or self._is_quiet(scan) for scan in (attempt, t2)):
             return Progress(name, RECEIVING)
@@ -150,10 +170,17 @@ class _Step:
 
     def _is_quiet(self, scan: PlannedScan) -> bool:
         """Tell whether no image of the scan has come for a while, and if not, look again when none has."""
-        quiet_at = max(self._current.series_received_at[uid] for uid in scan.series_uids) + self._quiet
-        if quiet_at > self._now:
-            self._looks.append(quiet_at)
-        return quiet_at <= self._now
+        latest = max(self._current.series_received_at[uid] for uid in scan.series_uids)
+        if not (is_quiet := self._has_passed(latest, self._quiet)):
+            self._looks.append(latest + self._quiet)
+        return is_quiet
+
+    def _must_wait(self, scan: PlannedScan) -> bool:
+        return self._is_held or not self._arriving.isdisjoint(scan.series_uids)
+
+    def _has_passed(self, since: datetime, wait: timedelta) -> bool:
+        """Tell whether a wait is over. One that begins in the future is: the clock was stepped back."""
+        return not -CLOCKS_DIFFER < self._now - since < wait
 
     def _retire_all_but(self, current: Collection[str]) -> None:
         for row in self._rows.values():

@@ -1,15 +1,17 @@
 """Making results known: to the tables that are searched and counted, to open pages, and to PACS."""
 
+from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
+from prostate_qc.pipeline.jobs.other_patients import tell_others
 from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.results import AssessmentDocument, AttemptState, StudyDocument, StudyState, T2Document
+from prostate_qc.results import AssessmentDocument, AttemptState, Note, StudyDocument, StudyState, T2Document
 from prostate_qc.store import metrics, scans
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
 from prostate_qc.store.jobs import Job, Urgency, enqueue
-from prostate_qc.store.tables import Assessment, Study, T2Assessment, body_of
+from prostate_qc.store.tables import Assessment, Scan, Study, T2Assessment, Visit, body_of
 
 PACS_DELAY_IF_PARTIAL_S = 120  # PACS cannot take a result back, and the rest of the series may yet come
 _FINISHED = (AttemptState.ASSESSED, AttemptState.FAILED)
@@ -53,7 +55,34 @@ def publish_study(session: Session, study: Study, document: StudyDocument, *, is
     if document.recommendation and not study.recommendation and has_waited_in_vain:
         metrics.VERDICTS.add(session, study.scanner, document.recommendation)
     if (state, body) != (study.state, study.body):
+        if document.series != study.document().series:
+            tell_others(session, study)
+        study.patient_name, study.accession_number = document.patient_name, document.accession_number
+        study.pi_qual = document.pi_qual.score if document.pi_qual else None
         study.state, study.body, study.recommendation = state, body, document.recommendation
         study.acquired_at, study.changed_at = document.acquired_at, now()
         study.revision += 1
         session.info["store"].bell.ring(session, STUDIES)
+
+
+def publish_empty(session: Session, study: Study) -> None:
+    """Withdraw the results of a study that has no objects left, as they moved to another patient ID."""
+    study.due_at = None
+    if study.state is StudyState.IGNORED and not study.has_pixels:  # or as its retention is over
+        return
+    for kind in (T2Assessment, Assessment):
+        current = update(kind).filter_by(study_id=study.id, superseded_at=None)
+        session.execute(current.values(superseded_at=now()))
+    session.execute(update(Scan).filter_by(study_id=study.id).values(retired=True))
+    session.execute(delete(Visit).filter_by(study_id=study.id))
+    kept = ("study_instance_uid", "patient_id", "patient_name", "accession_number", "scanner", "revision")
+    document = StudyDocument(
+        **{name: value for name, value in study.document() if name in kept},
+        state=StudyState.IGNORED,
+        recommendation=None,
+        reasons=[Note(code="moved", text="These images were sent again under another patient ID.")],
+        series=[],
+        assessments=[],
+    )
+    study.moved = True
+    publish_study(session, study, document, is_arriving=False)

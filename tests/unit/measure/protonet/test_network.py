@@ -20,7 +20,7 @@ from prostate_qc.training.protonet import Learner, embed_all, prototypical_loss
 from prostate_qc.training.protonet_cases import Samples
 from prostate_qc.training.protonet_recipe import Recipe
 
-RECIPES = Path(__file__).parents[2] / "models" / "recipes"
+RECIPES = Path(__file__).parents[4] / "models" / "recipes"
 CPU = torch.device("cpu")
 TINY = Architecture(width=4, shape=(4, 16, 16), stem_kernel=(1, 3, 3), stem_stride=(1, 2, 2), stem_pool=False)
 
