@@ -14,16 +14,18 @@ from prostate_qc.cli import (
     evaluate_site,
     few_shot,
     inspect,
+    retention,
     segment,
     send,
     serve,
     tokens,
     train,
 )
+from prostate_qc.cores import share_cores
 from prostate_qc.errors import ProstateQCError
 
 app = typer.Typer(
-    help="Measures distortion in prostate diffusion MRI. For research use: not a medical device.",
+    help="Judges whether a prostate MRI can be read. For research use: not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -37,7 +39,7 @@ def _register(group: typer.Typer, *commands: Callable[..., None]) -> None:
 
 
 _register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.segment, send.send)
-_register(app, serve.migrate, serve.health, backup.backup, backup.restore)
+_register(app, serve.migrate, serve.health, backup.backup, backup.restore, retention.retention)
 _register(train.app, few_shot.protonet)
 _register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
 app.add_typer(train.app, name="train")
@@ -47,6 +49,7 @@ app.add_typer(tokens.app, name="tokens")
 
 
 def main() -> None:
+    share_cores()
     try:
         app()
     except (ProstateQCError, OSError) as error:

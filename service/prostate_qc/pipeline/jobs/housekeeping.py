@@ -1,4 +1,4 @@
-"""Chores that keep every exam moving: timers, the sweep, jobs of dead workers, and retention."""
+"""Chores that keep every exam moving: timers, the sweep, and the jobs of dead workers."""
 
 import time
 from datetime import timedelta
@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, select
 from prostate_qc.pipeline.jobs.sweep import SWEEP_S, sweep
 from prostate_qc.pipeline.runtime.chores import every
 from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.store import heartbeats, retention
+from prostate_qc.store import heartbeats
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
@@ -40,7 +40,6 @@ def start(store: Store, role: ServiceRole) -> None:
         sweep(store)
 
     def clear_away() -> None:
-        retention.delete_old_pixels(store)
         with store.write() as session:
             heartbeats.forget_dead(session)
         queues, before = client(store.engine), (now() - FINISHED_JOBS_KEPT).isoformat()
@@ -53,17 +52,16 @@ def start(store: Store, role: ServiceRole) -> None:
         ):
             queues.delete_workflows([job.workflow_id for job in finished])
 
-    def clear_leftovers() -> None:
+    def clear_older_releases_jobs() -> None:
         queues = client(store.engine)
         jobs = queues.list_workflows(load_input=False, load_output=False)
         if outdated := [job.workflow_id for job in jobs if job.app_version != JOBS_VERSION]:
             queues.delete_workflows(outdated)
-        retention.delete_leftovers(store)
 
     every(1, plan_due_studies)
     every(SWEEP_S, queue_what_is_owed)
     every(60, clear_away)
-    every(6 * 3600, clear_leftovers)
+    every(6 * 3600, clear_older_releases_jobs)
 
 
 class _Rescuer:
