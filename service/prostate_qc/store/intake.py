@@ -15,7 +15,7 @@ from prostate_qc.dicom.header import Header, digest
 from prostate_qc.dicom.limits import MAX_IMAGES_PER_STUDY, OUT_OF_RESOURCES, Refused, check_limit
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.results import AttemptState, StudyDocument, StudyState
-from prostate_qc.store import jobs
+from prostate_qc.store import jobs, search
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store, upsert
 from prostate_qc.store.disk import Draft, LostFile, checksum, read_received
@@ -119,7 +119,8 @@ def request_plan(session: Session, study_id: int) -> None:
 
 def note_pause(session: Session, study_id: int, since_s: float) -> None:
     """The sender has stopped for now, unless an object has come in the last `since_s`."""
-    is_still = Study.last_received_at <= now() - timedelta(seconds=since_s)
+    since = timedelta(seconds=since_s)
+    is_still = ~Study.last_received_at.between(now() - since, now() + SURE_PAUSE)  # or the clock was set back
     session.connection().execute(update(Study).where(Study.id == study_id, is_still).values(arriving=False))
 
 
@@ -190,5 +191,6 @@ def _add_study(connection: Connection, header: Header, origin: Origin) -> None:
     row |= {"scanners": [scanner], "pulled": origin.pulled, "reports_wanted": origin.reports_wanted}
     new = upsert(connection, Study).values(row | who).on_conflict_do_nothing().returning(Study.id)
     if study_id := connection.scalar(new):
+        search.note(connection, study_id, **who)
         visit = {"scanner": scanner, "scanned_at": header.acquired_at, "received_at": now()}
         connection.execute(insert(Visit).values(study_id=study_id, has_scans=False, **visit))

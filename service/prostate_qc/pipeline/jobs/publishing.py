@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from prostate_qc.pipeline.jobs.other_patients import tell_others
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.results import AssessmentDocument, AttemptState, Note, StudyDocument, StudyState, T2Document
-from prostate_qc.store import metrics, scans
+from prostate_qc.store import actions, metrics, scans, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
@@ -57,11 +57,12 @@ def publish_study(session: Session, study: Study, document: StudyDocument, *, is
     if (state, body) != (study.state, study.body):
         if document.series != study.document().series:
             tell_others(session, study)
-        study.patient_name, study.accession_number = document.patient_name, document.accession_number
+        _follow_correction(session, study, document)
         study.pi_qual = document.pi_qual.score if document.pi_qual else None
         study.state, study.body, study.recommendation = state, body, document.recommendation
         study.acquired_at, study.changed_at = document.acquired_at, now()
         study.revision += 1
+        actions.record_repeats(session, study, document)
         session.info["store"].bell.ring(session, STUDIES)
 
 
@@ -86,3 +87,12 @@ def publish_empty(session: Session, study: Study) -> None:
     )
     study.moved = True
     publish_study(session, study, document, is_arriving=False)
+
+
+def _follow_correction(session: Session, study: Study, document: StudyDocument) -> None:
+    name, accession = document.patient_name, document.accession_number
+    if (name, accession) != (study.patient_name, study.accession_number):
+        study.patient_name, study.accession_number = name, accession
+        search.note(
+            session, study.id, patient_name=name, patient_id=study.patient_id, accession_number=accession
+        )
