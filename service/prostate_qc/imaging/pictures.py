@@ -1,151 +1,249 @@
-"""The one picture of an assessment: T2, DWI and the warp on the worst slice. It names no patient."""
+"""The one picture of a verdict: the image and the slice where its fault is, marked. It names no patient."""
 
-from functools import cache
+import textwrap
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from prostate_qc.imaging.gallery import Gallery, Titled
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
-from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT, SCALE_BAR_MM, SIDE_PX, Pixels, Sections, png
+from prostate_qc.imaging.panel import (
+    DWI_COLOUR,
+    FAINT,
+    INK,
+    MARK_COLOUR,
+    PANEL_PX,
+    PAPER,
+    T2_COLOUR,
+    Panel,
+    font,
+)
+from prostate_qc.imaging.sections import WIDE_FIELD_MM, Numbering, Sections, axial, number_at, png, sagittal
 from prostate_qc.imaging.volume import Array, Volume
-from prostate_qc.results import DwiVerdict, Recommendation
+from prostate_qc.results import Cause, CheckResult, CheckStatus, DwiVerdict, Recommendation, Verdict
 
 VERDICT_WORDS = {
-    Recommendation.ACCEPT: "Distortion acceptable",
+    Recommendation.ACCEPT: "Images acceptable",
     Recommendation.REVIEW: "Review",
     Recommendation.RESCAN: "Rescan",
     Recommendation.CANNOT_ASSESS: "Cannot assess",
 }
-RESEARCH_USE = "Research use only. Not a medical device. Only distortion is judged."
+RESEARCH_USE = "Research use only. Not a medical device."
+ONLY_DISTORTION = "Only distortion was judged."
 VALIDATION_WORDS = {True: "Scanner validated by this site", False: "Scanner not validated by this site"}
 
-PANEL_PX = 400
 GAP_PX = 8
-HEADER_PX = 56
+HEADER_PX = 88
 FOOTER_PX = 60
-PAPER, INK, FAINT = "#0d1117", "#e8edf2", "#a3aebb"
-T2_COLOUR, DWI_COLOUR = "#4fd8ff", "#ffd24a"
+SHIFT_SHOWN_MM = 3.0  # a shorter arrow would be all head
+SEEN_FROM_THE_SIDE = (Cause.COVERAGE, Cause.MOTION)  # these may lie across the slices
+_IN_THE_FONT = str.maketrans("–×²³µ", "-x23u")  # Pillow's own font has little more than ASCII
 
 
-def trusted(maps: Maps | None, finding: DwiVerdict) -> Maps | None:
-    """Maps are shown only where the finding stands by the warp that they hold."""
-    return None if finding.displacement.local_p95_mm is None else maps
+def is_distortion_only(verdict: Verdict) -> bool:
+    """Tell whether a DWI was measured for its warp alone, as release 0.1.0 did."""
+    return isinstance(verdict, DwiVerdict) and verdict.judged == "distortion" and bool(verdict.images_used)
+
+
+def verdict_words(verdict: Verdict) -> str:
+    """Give the headline of a scan's verdict. Its `accept` claims no more than was judged."""
+    if verdict.recommendation is Recommendation.ACCEPT and not isinstance(verdict, DwiVerdict):
+        return "T2 acceptable"
+    if verdict.recommendation is Recommendation.ACCEPT and is_distortion_only(verdict):
+        return "Distortion acceptable"
+    return VERDICT_WORDS[verdict.recommendation] if verdict.recommendation else ""
+
+
+def leading_check(verdict: Verdict) -> CheckResult | None:
+    """Find the check behind a verdict or, where all passed, one that has advice, such as that on gas."""
+    faults = (each for each in verdict.checks if each.status in (CheckStatus.FAIL, CheckStatus.MARGINAL))
+    advising = (each for each in verdict.checks if each.step and each.status is CheckStatus.PASS)
+    return next(faults, None) or next(advising, None)
+
+
+def leading_figure(verdict: Verdict) -> CheckResult | None:
+    """Find the figure to show beside a verdict: that of its leading check, else the warp."""
+    if (check := leading_check(verdict)) or not isinstance(verdict, DwiVerdict):
+        return check
+    if (warp_mm := verdict.displacement.local_p95_mm) is None:
+        return None
+    return CheckResult(
+        code="warp", label="Local warp", status=CheckStatus.PASS, value=warp_mm, unit="mm", text=""
+    )
+
+
+class Focus:
+    """Where a verdict's fault is: on which `image`, and at which point. Without a `place`, the worst warp."""
+
+    def __init__(self, sections: Sections, verdict: Verdict, check: CheckResult | None = None) -> None:
+        gallery, check = sections.gallery, check or leading_check(verdict)
+        self.place = check.place if check else None
+        usual = gallery.high if verdict.recommendation is Recommendation.ACCEPT else gallery.low
+        self.image = (gallery.named(self.place.image) if self.place else usual) or gallery.t2
+        self.point_mm = np.array(self.place.point_mm) if self.place else sections.middle_mm(sections.worst)
 
 
 def overlay_png(
-    pair: Pair, maps: Maps | None, finding: DwiVerdict, *, validated: bool | None = None
+    pair: Pair,
+    maps: Maps | None,
+    verdict: DwiVerdict,
+    *,
+    validated: bool | None = None,
+    numbering: Numbering | None = None,
 ) -> bytes:
-    return png(overlay(pair, maps, finding, validated=validated))
+    """Draw the picture of a DWI's verdict as a PNG. `validated` adds the site's word."""
+    return png(overlay(Gallery.of_pair(pair, maps, verdict), verdict, validated, numbering))
+
+
+def t2_overlay_png(
+    t2: Volume,
+    gland: Volume | None,
+    verdict: Verdict,
+    *,
+    validated: bool | None = None,
+    numbering: Numbering | None = None,
+) -> bytes:
+    """Draw the picture of a T2's verdict as a PNG. `validated` adds the site's word."""
+    return png(overlay(Gallery.of_t2(t2, gland), verdict, validated, numbering))
 
 
 def overlay(
-    pair: Pair, maps: Maps | None, finding: DwiVerdict, *, validated: bool | None = None
+    gallery: Gallery, verdict: Verdict, validated: bool | None = None, numbering: Numbering | None = None
 ) -> Image.Image:
-    """An RGB picture. Without `maps` it shows the middle slice bare; `validated` adds the site's word."""
-    maps = trusted(maps, finding)
-    panels = worst_slice(Sections(pair, maps))
-    width = panels.width + 2 * GAP_PX
+    """Draw the panels in RGB, under the verdict, its reason and the figure behind it."""
+    strip = side_by_side(panels(gallery, verdict, numbering))
+    width = strip.width + 2 * GAP_PX
     picture = Image.new("RGB", (width, HEADER_PX + PANEL_PX + FOOTER_PX), PAPER)
-    picture.paste(panels, (GAP_PX, HEADER_PX))
+    picture.paste(strip, (GAP_PX, HEADER_PX))
 
     draw = ImageDraw.Draw(picture)
     left, right, below = 2 * GAP_PX, width - 2 * GAP_PX, HEADER_PX + PANEL_PX
-    if finding.recommendation is not None:
-        draw.text((left, HEADER_PX / 2), VERDICT_WORDS[finding.recommendation], INK, _font(30), "lm")
-    if (warp_mm := finding.displacement.local_p95_mm) is not None:
-        draw.text((right, HEADER_PX / 2), f"Local warp {warp_mm:.1f} mm", INK, _font(24), "rm")
-    if maps is not None:
-        draw.text((left, below + 18), "Solid: gland on T2", T2_COLOUR, _font(16), "lm")
-        draw.text((left + 170, below + 18), "Dashed: gland on DWI", DWI_COLOUR, _font(16), "lm")
-        draw.text((right, below + 18), "Worst slice", FAINT, _font(16), "rm")
-    draw.text((left, below + 42), RESEARCH_USE, FAINT, _font(16), "lm")
+    draw.text((left, 28), verdict_words(verdict), INK, font(30), "lm")
+    check = leading_check(verdict)
+    if reason := check.text if check else verdict.reasons[0].text if verdict.reasons else "":
+        line = textwrap.shorten(reason, width // 9, placeholder="...").translate(_IN_THE_FONT)
+        draw.text((left, 65), line, INK, font(18), "lm")
+    if figure := leading_figure(verdict):
+        is_over = figure.limit is not None and figure.status is not CheckStatus.PASS
+        limit = f" (limit {f'{figure.limit:g} {figure.unit}'.strip()})" if is_over else ""
+        draw.text(
+            (right, 28),
+            f"{figure.label}: {figure.figure}{limit}".translate(_IN_THE_FONT),
+            INK,
+            font(24),
+            "rm",
+        )
+    x: float = left
+    for text, colour, is_drawn in [
+        ("Solid: gland on T2", T2_COLOUR, gallery.gland),
+        ("Dashed: gland on DWI", DWI_COLOUR, gallery.maps),
+        ("Pink: what was found", MARK_COLOUR, (check and check.place) or _shift(gallery, verdict)),
+    ]:
+        if is_drawn:
+            draw.text((x, below + 18), text, colour, font(16), "lm")
+            x += draw.textlength(text, font(16)) + 32
+    caveat = f"{RESEARCH_USE} {ONLY_DISTORTION * is_distortion_only(verdict)}"
+    draw.text((left, below + 42), caveat, FAINT, font(16), "lm")
     if validated is not None:
-        draw.text((right, below + 42), VALIDATION_WORDS[validated], FAINT, _font(16), "rm")
+        draw.text((right, below + 42), VALIDATION_WORDS[validated], FAINT, font(16), "rm")
     return picture
 
 
-def worst_slice(sections: Sections) -> Image.Image:
-    """The panels alone, side by side."""
-    pair, maps, worst = sections.pair, sections.maps, sections.worst
-    t2 = _enlarged(sections.grey(pair.t2, worst)[0])
-    dwi = _enlarged(sections.grey(pair.low, worst)[0])
-    panels = {"T2": t2, f"DWI ({pair.images_used})": dwi}
-    if maps is not None:
-        warp = Image.alpha_composite(t2, _enlarged(sections.warp(maps, worst)[0]))
-        _draw_colour_bar(warp)
-        panels["Local warp (mm)"] = warp
-        lines = _drawn_outlines(
-            sections.outlines(maps.t2_gland, worst)[0], sections.outlines(maps.dwi_gland, worst)[0]
+def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = None) -> list[Panel]:
+    """Choose the panels: three for a T2, and for a DWI the T2, the image at fault, the ADC and one more."""
+    sections = Sections(gallery)
+    views = _Views(sections, Focus(sections, verdict), numbering)
+    place, image, gland, maps = views.focus.place, views.focus.image, gallery.gland, gallery.maps
+    if gallery.pair is None:
+        whole = views.slice_of(image, float(image.volume.grid.extent_mm[:2].max()), "T2, whole slice")
+        return [views.marked(views.slice_of(image)), whole.outline(gland), views.marked(views.side())]
+
+    moved = maps.dwi_gland if maps else None
+    t2 = views.slice_of(gallery.t2).outline(gland, None if place else moved)
+    faulty = views.marked(views.slice_of(image).outline(None if place and moved else gland, moved))
+    others = [each for each in (gallery.adc, gallery.high, gallery.low) if each and each is not image]
+    chosen = [t2, faulty, *map(views.slice_of, others[:1])]
+    is_across = (place and place.radius_mm is None) or verdict.cause in SEEN_FROM_THE_SIDE
+    if maps and not is_across:
+        warp = Panel(sections, views.grid, gallery.t2.volume, "Local warp (mm)")
+        chosen.append(warp.tint(sections.warp(maps, views.grid)).colour_bar())
+    else:
+        chosen.append(views.marked(views.side().outline(gland, None if place else moved)))
+    if not place and (shift := _shift(gallery, verdict)):
+        for panel in (faulty, *chosen[-1:] * bool(is_across)):
+            panel.arrow(*shift)
+    return chosen
+
+
+def grad_cam_panels(gallery: Gallery, cam: Volume) -> list[Panel]:
+    """Show where the prototypical network looked, on the worst slice of the T2 and of the high b-value."""
+    sections = Sections(gallery)
+    views = _Views(sections, Focus(sections, Verdict()), None)
+    heat = sections.heat(cam, views.grid)
+    shown = {"Grad-CAM on T2": gallery.t2} | ({gallery.high.title: gallery.high} if gallery.high else {})
+    return [views.slice_of(image, title=title).tint(heat) for title, image in shown.items()]
+
+
+def side_by_side(chosen: Sequence[Panel], columns: int | None = None) -> Image.Image:
+    """Lay panels out in one row, or in rows of `columns`."""
+    columns, pitch = min(columns or len(chosen), len(chosen)), PANEL_PX + GAP_PX
+    rows = -(-len(chosen) // columns)
+    sheet = Image.new("RGB", (columns * pitch - GAP_PX, rows * pitch - GAP_PX), PAPER)
+    for index, panel in enumerate(chosen):
+        sheet.paste(panel.drawn(), (index % columns * pitch, index // columns * pitch))
+    return sheet
+
+
+class _Views:
+    """Makes panels that all pass through the focus, wide enough to hold it and the gland."""
+
+    def __init__(self, sections: Sections, focus: Focus, numbering: Numbering | None) -> None:
+        self.focus, self._sections, self._numbering = focus, sections, numbering
+        self._axes = (focus.image if focus.place else sections.gallery.t2).volume.grid.axes
+        self._offset_mm = self._axes.T @ (focus.point_mm - sections.centre_mm)
+        self._middle_mm = sections.centre_mm + self._offset_mm[2] * self._axes[:, 2]
+        self._field_mm = sections.close_field_mm
+        if focus.place and focus.place.radius_mm is not None:
+            reach_mm = np.abs(self._offset_mm[:2]).max() + 1.3 * focus.place.radius_mm
+            self._field_mm = max(self._field_mm, 2 * float(reach_mm))
+        elif focus.place and sections.gallery.pair:
+            self._field_mm = max(self._field_mm, WIDE_FIELD_MM)
+        self.grid = axial(self._middle_mm, self._axes, self._field_mm, PANEL_PX)
+
+    def slice_of(self, image: Titled, field_mm: float | None = None, title: str | None = None) -> Panel:
+        grid = self.grid
+        if field_mm:
+            centre_mm = image.volume.grid.centre_mm
+            height_mm = (self._middle_mm - centre_mm) @ self._axes[:, 2]
+            grid = axial(centre_mm + height_mm * self._axes[:, 2], self._axes, field_mm, PANEL_PX)
+        panel = Panel(self._sections, grid, image.volume, title or image.title)
+        return panel.number(number_at(image, self._middle_mm, self._numbering))
+
+    def side(self) -> Panel:
+        image, place, sections = self.focus.image, self.focus.place, self._sections
+        aside_mm = self._offset_mm[0] if place and place.radius_mm is not None else 0
+        field_mm = max(sections.close_field_mm, *(2 * np.abs(self._offset_mm[1:]) + 20))
+        grid = sagittal(sections.centre_mm + aside_mm * self._axes[:, 0], self._axes, field_mm, PANEL_PX)
+        return Panel(sections, grid, image.volume, f"{image.title.partition(' by')[0]}, from the side")
+
+    def marked(self, panel: Panel) -> Panel:
+        if (place := self.focus.place) is None:
+            return panel
+        point_mm = self.focus.point_mm
+        return (
+            panel.mark_slice(point_mm) if place.radius_mm is None else panel.ring(point_mm, place.radius_mm)
         )
-        t2.alpha_composite(lines)
-        dwi.alpha_composite(lines)
-    return _side_by_side(sections, panels)
 
 
-def grad_cam_slice(sections: Sections, cam: Volume) -> Image.Image:
-    """Where the prototypical network looked, on the worst slice of the two images that it was given."""
-    pair, worst = sections.pair, sections.worst
-    heat = _enlarged(sections.heat(cam, worst)[0])
-    panels = {
-        title: Image.alpha_composite(_enlarged(sections.grey(volume, worst)[0]), heat)
-        for title, volume in {"Grad-CAM on T2": pair.t2, f"On b={pair.high_b:g}": pair.high}.items()
-    }
-    return _side_by_side(sections, panels)
-
-
-def _side_by_side(sections: Sections, panels: dict[str, Image.Image]) -> Image.Image:
-    strip = Image.new("RGB", (len(panels) * (PANEL_PX + GAP_PX) - GAP_PX, PANEL_PX), PAPER)
-    for column, (title, panel) in enumerate(panels.items()):
-        _annotate(panel, title, sections.pixel_mm * SIDE_PX / PANEL_PX)
-        strip.paste(panel, (column * (PANEL_PX + GAP_PX), 0))
-    return strip
-
-
-def _enlarged(section: Pixels) -> Image.Image:
-    return Image.fromarray(section).resize((PANEL_PX, PANEL_PX), Image.Resampling.BICUBIC).convert("RGBA")
-
-
-def _drawn_outlines(solid: list[Array], dashed: list[Array]) -> Image.Image:
-    """Drawn at twice the size and reduced, since Pillow's lines have hard edges."""
-    layer = Image.new("RGBA", (2 * PANEL_PX, 2 * PANEL_PX))
-    draw = ImageDraw.Draw(layer)
-    scale = 2 * PANEL_PX / SIDE_PX
-    dashes = [line[start : start + 10] for line in dashed for start in range(0, len(line) - 1, 15)]
-    for lines, colour, width in [
-        (solid + dashes, "#000000a0", 9),
-        (solid, T2_COLOUR, 5),
-        (dashes, DWI_COLOUR, 5),
-    ]:
-        for line in lines:
-            draw.line((scale * line).ravel().tolist(), colour, width, "curve")
-    return layer.reduce(2)
-
-
-def _annotate(panel: Image.Image, title: str, pixel_mm: float) -> None:
-    draw = ImageDraw.Draw(panel)
-    middle, edge = PANEL_PX / 2, PANEL_PX - 14
-    _label(draw, (10, 16), title, "lm")
-    for mark, at in {"A": (middle, 16), "P": (middle, edge), "R": (14, middle), "L": (edge, middle)}.items():
-        _label(draw, at, mark, "mm")
-    draw.rectangle((12, edge - 2, 12 + SCALE_BAR_MM / pixel_mm, edge + 2), INK, "black")
-    _label(draw, (16, edge - 17), f"{SCALE_BAR_MM:g} mm", "lm")
-
-
-def _draw_colour_bar(panel: Image.Image) -> None:
-    width, left, top = 130, PANEL_PX - 156, PANEL_PX - 18
-    panel.paste(Image.fromarray(np.tile(HEAT, (10, 1, 1))).resize((width, 10)), (left, top))
-    draw = ImageDraw.Draw(panel)
-    for share, text in {0: "0", 0.5: f"{FULL_SCALE_MM / 2:g}", 1: f"{FULL_SCALE_MM:g}+"}.items():
-        _label(draw, (left + share * width, top - 13), text, "mm")
-
-
-def _label(draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, anchor: str) -> None:
-    left, top, right, bottom = draw.textbbox(at, text, _font(18), anchor)
-    draw.rounded_rectangle((left - 4, top - 3, right + 4, bottom + 3), 3, PAPER)
-    draw.text(at, text, INK, _font(18), anchor)
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _shift(gallery: Gallery, verdict: Verdict) -> tuple[Array, Array] | None:
+    """Find the gland's centre on the T2 and on the DWI, if the whole gland has moved enough to show."""
+    shift_mm = verdict.displacement.bulk_shift_mm if isinstance(verdict, DwiVerdict) else None
+    if gallery.maps is None or (shift_mm or 0) < SHIFT_SHOWN_MM:
+        return None
+    start, end = (
+        gland.grid.to_patient(np.argwhere(gland.voxels >= gland.voxels.max() / 2).mean(axis=0)[::-1])
+        for gland in (gallery.maps.t2_gland, gallery.maps.dwi_gland)
+    )
+    return start, end

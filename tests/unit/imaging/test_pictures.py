@@ -2,70 +2,62 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 
-from prostate_qc.imaging.diffusion import Diffusion
-from prostate_qc.imaging.maps import Maps
-from prostate_qc.imaging.pair import prepare_pair, prepare_t2
-from prostate_qc.imaging.pictures import overlay_png
-from prostate_qc.imaging.sections import HEAT, SIDE_PX, Sections
-from prostate_qc.imaging.volume import Grid, Volume
-from prostate_qc.results import Displacement, DwiVerdict, Recommendation
+from prostate_qc.imaging.gallery import Gallery
+from prostate_qc.imaging.panel import MARK_COLOUR, PANEL_PX
+from prostate_qc.imaging.pictures import leading_figure, overlay_png, panels, t2_overlay_png, verdict_words
+from prostate_qc.imaging.sections import SMALLEST_FIELD_MM
+from prostate_qc.results import CheckResult, Displacement, DwiVerdict, Note, Place, Verdict
+from tests.harness.balls import CENTRE, ball, ball_case, volume
 
-GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.0, 1.0, 3.0]), (21, 161, 161))
-POINTS = GRID.to_patient(np.moveaxis(np.indices(GRID.shape)[::-1], 0, -1).astype(float))
-CENTRE = np.array([15.0, -10.0, 0.0])
+PIXEL_MM = SMALLEST_FIELD_MM / PANEL_PX
 
 
-def volume(voxels):
-    return Volume(voxels.astype(np.float32), GRID.affine)
+def check(status="fail", **fields):
+    return CheckResult(**{"code": "any", "status": status, "value": 15, "text": "Wrong."} | fields)
 
 
-def ball(centre, radius_mm):
-    return volume(np.clip(0.5 + (radius_mm - np.linalg.norm(POINTS - centre, axis=-1)) / 4, 0, 1))
+def pink(panel):
+    """Where the panel is marked, as (row, column)."""
+    return np.argwhere((np.array(panel.drawn())[..., :3] == ImageColor.getrgb(MARK_COLOUR)).all(axis=-1))
 
 
-@pytest.fixture(scope="module")
-def case():
-    """A 20 mm ball off the centre, shown 6 mm further back by the DWI, with the warp on the slice z = 9."""
-    gland, moved = ball(CENTRE, 20), ball(CENTRE + np.array([0, 6, 0]), 20)
-    marker = ball(CENTRE + np.array([35, 0, 9]), 5)  # on the patient's left
-    pair = prepare_pair(prepare_t2(volume(gland.voxels + 2 * marker.voxels)), Diffusion(acquired={50: moved}))
-    local = volume(np.where(POINTS[..., 2] == 9, 8, 1))
-    return pair, Maps(gland, moved, volume(np.zeros_like(POINTS)), local, gland)
+def test_a_void_is_ringed_on_its_own_image_and_slice():
+    gland, hole_mm = ball(CENTRE, 20), CENTRE + np.array([8, 0, -6])
+    case = ball_case(0, acquired={50: gland, 800: volume(gland.voxels - ball(hole_mm, 4).voxels)})
+    place = Place(image="b=800", point_mm=hole_mm, radius_mm=4)
+    verdict = DwiVerdict(recommendation="rescan", checks=[check(place=place)])
+    t2, faulty, *_ = panels(Gallery.of_pair(*case, verdict), verdict)
+    row, column = pink(faulty).mean(axis=0).astype(int)
+    assert (np.array([row, column]) - PANEL_PX / 2) * PIXEL_MM == pytest.approx([0, 8], abs=1)
+    assert faulty.drawn().getpixel((column, row))[0] < 30 < t2.drawn().getpixel((column, row))[0]
 
 
-def test_sections_open_on_the_slice_with_the_largest_warp(case):
-    sections = Sections(*case)
-    assert sections.grid.to_patient(np.array([0, 0, sections.worst]))[2] == pytest.approx(9)
-    assert sections.warp_mm[sections.worst] == pytest.approx(8)
-    assert sections.warp_mm[0] is None
+def test_a_shift_that_decided_is_drawn_to_scale_and_gives_the_figure():
+    shifted = Displacement(local_p95_mm=1, bulk_shift_mm=15)
+    verdict = DwiVerdict(recommendation="review", displacement=shifted, checks=[check("marginal", unit="mm")])
+    arrow = pink(panels(Gallery.of_pair(*ball_case(15), verdict), verdict)[1])
+    assert np.ptp(arrow[:, 0]) * PIXEL_MM == pytest.approx(15, abs=1.5)
+    assert leading_figure(verdict).figure == "15.0 mm"
 
 
-def test_the_patients_left_is_on_the_right(case):
-    sections = Sections(*case)
-    brightest = np.argwhere(sections.grey(case[0].t2, sections.worst)[0] == 255).mean(axis=0)
-    assert (brightest - SIDE_PX / 2) * sections.pixel_mm == pytest.approx([0, 35], abs=1)
+def test_gas_is_marked_on_a_t2_that_passed():
+    pair, maps = ball_case()
+    gas = Place(image="T2", point_mm=CENTRE + np.array([0, 30, 0]), radius_mm=8)
+    advice = check("pass", place=gas, step=Note(code="gas", text="Let it pass."))
+    verdict = Verdict(recommendation="accept", checks=[check("pass"), advice])
+    assert pink(panels(Gallery.of_t2(pair.t2, maps.t2_gland), verdict)[0])[:, 0].min() > PANEL_PX / 2
+    for data in (t2_overlay_png(pair.t2, None, verdict), overlay_png(pair, None, DwiVerdict())):
+        picture = Image.open(io.BytesIO(data))
+        assert (picture.format, picture.mode) == ("PNG", "RGB")
 
 
-def test_outlines_are_true_to_scale(case):
-    sections, maps = Sections(*case), case[1]
-    middle = sections.grid.shape[0] // 2
-    (t2,), (dwi,) = sections.outlines(maps.t2_gland)[middle], sections.outlines(maps.dwi_gland)[middle]
-    assert np.ptp(t2, axis=0) * sections.pixel_mm == pytest.approx([40, 40], abs=0.5)
-    assert (dwi.min(axis=0) - t2.min(axis=0)) * sections.pixel_mm == pytest.approx([0, 6], abs=0.3)
-
-
-def test_the_warp_is_coloured_in_mm_inside_the_gland_only(case):
-    sections = Sections(*case)
-    colours = sections.warp(case[1], sections.worst)[0]
-    assert colours[SIDE_PX // 2, SIDE_PX // 2, :3].tolist() == HEAT[204].tolist()
-    assert colours[5, 5, 3] == 0
-
-
-def test_the_picture_has_a_third_panel_only_with_a_measured_warp(case):
-    finding = DwiVerdict(recommendation=Recommendation.RESCAN, displacement=Displacement(local_p95_mm=8))
-    full = Image.open(io.BytesIO(overlay_png(*case, finding)))
-    bare = Image.open(io.BytesIO(overlay_png(*case, DwiVerdict(recommendation="cannot_assess"))))
-    assert (full.format, full.mode) == ("PNG", "RGB")
-    assert full.width / bare.width == pytest.approx(1.5, abs=0.02)
+def test_an_accept_claims_no_more_than_was_judged():
+    old = DwiVerdict(recommendation="accept", images_used="b=50")
+    verdicts = [old, old.model_copy(update={"judged": "readability"}), Verdict(recommendation="accept")]
+    assert list(map(verdict_words, verdicts)) == [
+        "Distortion acceptable",
+        "Images acceptable",
+        "T2 acceptable",
+    ]

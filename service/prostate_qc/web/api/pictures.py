@@ -1,34 +1,29 @@
-"""REST: an assessment's pictures, and the slices behind the study view."""
+"""REST: the pictures of a T2's or a DWI's assessment, and the slices behind the study view."""
 
 import asyncio
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from PIL import Image
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from prostate_qc.assess.prototypes import DISTORTION
 from prostate_qc.imaging import pictures
-from prostate_qc.imaging.maps import Maps
-from prostate_qc.imaging.pair import Pair
-from prostate_qc.imaging.sections import SIDE_PX, Pixels, Sections, png
+from prostate_qc.imaging.gallery import Titled
+from prostate_qc.imaging.panel import ring_mm
+from prostate_qc.imaging.pictures import Focus
+from prostate_qc.imaging.sections import SIDE_PX, Pixels, number_at, png, to_pixel
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.pipeline.jobs import requests
-from prostate_qc.results import DwiVerdict
+from prostate_qc.results import CheckResult, CheckStatus
 from prostate_qc.site.prototype_sets import active_sets
-from prostate_qc.store import scanners
-from prostate_qc.store.blinding import Sight
-from prostate_qc.store.scanners import ScannerProfile
 from prostate_qc.store.tables import Assessment
-from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import Text, problems
 from prostate_qc.web.lookup import find_assessment
-from prostate_qc.web.read_audit import Views
+from prostate_qc.web.shown import Shown, Visible
 
 GRAD_CAM_POLL_S = 0.05
 PNG: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {"image/png": {}}}}}
@@ -43,67 +38,35 @@ router = APIRouter(
 )
 
 
-class Layer(StrEnum):
-    T2 = "t2"
-    DWI = "dwi"
-    HIGH_B = "high_b"
-    UNWARPED = "unwarped"
-    WARP = "warp"
-
-
 class Slice(BaseModel):
     warp_mm: float | None = Field(description="95th percentile of the local warp over this slice's gland")
     t2_outline: str = Field(description="SVG path data, in pixels")
     dwi_outline: str
+    numbers: dict[str, int | None] = Field(description="By layer, the console's number of this image")
+
+
+class Mark(BaseModel):
+    """Where a check found something."""
+
+    code: str
+    layer: str
+    slice: int
+    centre_px: tuple[float, float]
+    radius_px: float | None = Field(description="Null for the whole slice")
 
 
 class Stack(BaseModel):
     side_px: int
     pixel_mm: float
-    images_used: str
-    high_b: float
+    close_px: float = Field(description="The side of the middle square that shows the gland well")
+    images_used: str | None = Field(description="Null for a T2, as is `high_b`")
+    high_b: float | None
     has_maps: bool = Field(description="False without a measurement, and in shadow mode")
-    worst: int = Field(description="The index of the worst slice")
+    titles: dict[str, str] = Field(description="Of each grey layer. They say which images were calculated")
+    worst: int = Field(description="The index of the slice with the fault, else of the most warped one")
+    worst_layer: str
+    marks: list[Mark]
     slices: list[Slice] = Field(description="From feet to head")
-
-
-@dataclass(frozen=True)
-class Shown:
-    """As much of an assessment as the caller may see."""
-
-    assessment: Assessment
-    scanner: ScannerProfile
-    pair: Pair
-    maps: Maps | None
-    finding: DwiVerdict
-
-    def sections(self) -> Sections:
-        return Sections(self.pair, self.maps)
-
-    def needed_maps(self) -> Maps:
-        if self.maps is None:
-            raise HTTPException(404, "This assessment shows no measurement.")
-        return self.maps
-
-
-def _shown(caller: Technologist, store: Ctx, views: Views, assessment_id: Text) -> Shown:
-    with store.read() as session:
-        assessment = find_assessment(session, assessment_id)
-        scanner = scanners.profile(session, assessment.study.scanner)
-        blind = not Sight.of(session, caller).sees(assessment.study)
-    pair = store.files.pair(assessment)
-    if pair is None and not assessment.has_pixels:
-        raise HTTPException(410, "The images were deleted at the end of their retention.")
-    if pair is None:
-        raise HTTPException(404, "This assessment has no pair of images to show.")
-    views.note(caller.name, "viewed_images", [assessment.study.study_uid])
-    if blind:
-        return Shown(assessment, scanner, pair, None, DwiVerdict())
-    finding = assessment.verdict or DwiVerdict()
-    return Shown(assessment, scanner, pair, pictures.trusted(store.files.maps(assessment), finding), finding)
-
-
-Visible = Annotated[Shown, Depends(_shown)]
 
 
 async def _grad_cam(
@@ -112,20 +75,21 @@ async def _grad_cam(
     task: Annotated[Text, Query(description="One of the assessment's `prototypes`")] = DISTORTION,
     wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for the inference worker")] = 30,
 ) -> Volume:
-    def request() -> str:
+    def request() -> tuple[Assessment, str]:
         with store.read() as session:
-            prototypes = active_sets(store, session, shown.scanner.name).get(task)
-        if prototypes is None:
-            raise HTTPException(404, "No prototype set is active for this task.")
-        if store.files.grad_cam(shown.assessment, prototypes.version) is None:
+            assessment = find_assessment(session, shown.assessment.id)
+            if (prototypes := active_sets(store, session, shown.scanner).get(task)) is None:
+                raise HTTPException(404, "No prototype set is active for this task.")
+            is_ready = store.files.grad_cam(assessment, prototypes.version) is not None
+        if not is_ready:
             with store.write() as session:
-                requests.request_grad_cam(session, find_assessment(session, shown.assessment.id), prototypes)
-        return prototypes.version
+                requests.request_grad_cam(session, find_assessment(session, assessment.id), prototypes)
+        return assessment, prototypes.version
 
     shown.needed_maps()
     deadline = asyncio.get_running_loop().time() + wait
-    version = await run_in_threadpool(request)
-    while (cam := await run_in_threadpool(store.files.grad_cam, shown.assessment, version)) is None:
+    wanted = await run_in_threadpool(request)
+    while (cam := await run_in_threadpool(store.files.grad_cam, *wanted)) is None:
         if asyncio.get_running_loop().time() >= deadline:
             raise HTTPException(504, "Grad-CAM is queued behind live exams. Ask again shortly.")
         await asyncio.sleep(GRAD_CAM_POLL_S)
@@ -137,40 +101,56 @@ GradCam = Annotated[Volume, Depends(_grad_cam)]
 
 @router.get("/overlay.png", **PNG)
 def overlay(shown: Visible) -> Response:
-    """The verdict above the worst slice: T2 and DWI with both outlines, and the warp in mm."""
-    return _png(pictures.overlay(shown.pair, shown.maps, shown.finding, validated=shown.scanner.validated))
+    """The verdict and its figure, above the image and the slice where the fault is."""
+    return _png(pictures.overlay(shown.gallery, shown.verdict, shown.validated, shown.numbering))
 
 
 @router.get("/worst-slice.png", **PNG)
-def worst_slice(shown: Visible) -> Response:
+def worst_slice(
+    shown: Visible, columns: Annotated[int | None, Query(ge=1, description="Panels in a row")] = None
+) -> Response:
     """The same panels without the verdict."""
-    return _png(pictures.worst_slice(shown.sections()))
+    return _png(
+        pictures.side_by_side(pictures.panels(shown.gallery, shown.verdict, shown.numbering), columns)
+    )
 
 
 @router.get("/grad-cam.png", **GRAD_CAM)
 def grad_cam(shown: Visible, cam: GradCam) -> Response:
     """Where the prototypical network looked, on the worst slice. It is computed at the first request."""
-    return _png(pictures.grad_cam_slice(shown.sections(), cam))
+    return _png(pictures.side_by_side(pictures.grad_cam_panels(shown.gallery, cam)))
 
 
 @router.get("/slices")
 def read_slices(shown: Visible) -> Stack:
-    """The scale of the layers below, and each slice's outlines and warp."""
-    sections, maps = shown.sections(), shown.maps
-    empty: list[list[Array]] = [[]] * sections.grid.shape[0]
-    t2, dwi = (
-        (sections.outlines(maps.t2_gland), sections.outlines(maps.dwi_gland)) if maps else (empty, empty)
-    )
+    """The layers below with their scale, where the faults are, and each slice's outlines and warp."""
+    sections, gallery = shown.sections, shown.gallery
+    pair, focus = gallery.pair, Focus(sections, shown.verdict)
+    on_t2 = sections.outlines(gallery.gland)
+    on_dwi = sections.outlines(gallery.maps.dwi_gland if gallery.maps else None)
+    found = [each for each in shown.verdict.checks if each.step or each.status is not CheckStatus.PASS]
     return Stack(
         side_px=SIDE_PX,
         pixel_mm=sections.pixel_mm,
-        images_used=shown.pair.images_used,
-        high_b=shown.pair.high_b,
-        has_maps=maps is not None,
-        worst=sections.worst,
+        close_px=sections.close_field_mm / sections.pixel_mm,
+        images_used=pair.images_used if pair else None,
+        high_b=pair.high_b if pair else None,
+        has_maps=gallery.maps is not None,
+        titles={name: image.title for name, image in shown.layers.items()},
+        worst=sections.nearest(focus.point_mm),
+        worst_layer=_layer_of(shown, focus.image),
+        marks=[_mark(shown, check) for check in found if check.place],
         slices=[
-            Slice(warp_mm=warp, t2_outline=_path(on_t2), dwi_outline=_path(on_dwi))
-            for warp, on_t2, on_dwi in zip(sections.warp_mm, t2, dwi, strict=True)
+            Slice(
+                warp_mm=warp_mm,
+                t2_outline=_path(on_t2[index]),
+                dwi_outline=_path(on_dwi[index]),
+                numbers={
+                    name: number_at(image, sections.middle_mm(index), shown.numbering)
+                    for name, image in shown.layers.items()
+                },
+            )
+            for index, warp_mm in enumerate(sections.warp_mm)
         ],
     )
 
@@ -178,18 +158,35 @@ def read_slices(shown: Visible) -> Stack:
 @router.get("/layers/grad_cam.png", **GRAD_CAM)
 def grad_cam_layer(shown: Visible, cam: GradCam) -> Response:
     """Grad-CAM as a transparent layer."""
-    return _column(shown.sections().heat(cam))
+    return _column(shown.sections.heat(cam))
 
 
 @router.get("/layers/{layer}.png", **PNG)
-def read_layer(shown: Visible, layer: Layer) -> Response:
+def read_layer(
+    shown: Visible, layer: Annotated[Text, Path(description="`warp`, or a name from the slices' `titles`")]
+) -> Response:
     """All slices of one image in a column. `warp` is transparent; `unwarped` is not for diagnosis."""
-    sections, pair = shown.sections(), shown.pair
-    if layer is Layer.WARP:
-        return _column(sections.warp(shown.needed_maps()))
-    if layer is Layer.UNWARPED:
-        return _column(sections.grey(shown.needed_maps().unwarped))
-    return _column(sections.grey({Layer.T2: pair.t2, Layer.DWI: pair.low, Layer.HIGH_B: pair.high}[layer]))
+    if layer == "warp":
+        return _column(shown.sections.warp(shown.needed_maps()))
+    if layer not in shown.layers:
+        raise HTTPException(404, f"This assessment has no such layer. It has {', '.join(shown.layers)}.")
+    return _column(shown.sections.grey(shown.layers[layer].volume))
+
+
+def _mark(shown: Shown, check: CheckResult) -> Mark:
+    sections, focus = shown.sections, Focus(shown.sections, shown.verdict, check)
+    radius_mm = check.place and check.place.radius_mm
+    return Mark(
+        code=check.code,
+        layer=_layer_of(shown, focus.image),
+        slice=sections.nearest(focus.point_mm),
+        centre_px=to_pixel(sections.grid, focus.point_mm).tolist(),
+        radius_px=None if radius_mm is None else ring_mm(radius_mm) / sections.pixel_mm,
+    )
+
+
+def _layer_of(shown: Shown, image: Titled) -> str:
+    return next(name for name, each in shown.layers.items() if each is image)
 
 
 def _path(lines: list[Array]) -> str:
