@@ -1,4 +1,4 @@
-"""The phantom as an exam: DICOM series as a console would send them, clean or distorted."""
+"""The phantom as an exam: DICOM series as a console would send them, clean, distorted or spoiled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,14 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from prostate_qc.dicom import mr_writer
+from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.orientation import phase_direction
 from prostate_qc.imaging.pair import smoothed_for
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.results import PhaseAxis
+from prostate_qc.simulation.faults.dwi import DWI_FAULTS
+from prostate_qc.simulation.faults.subject import Subject
+from prostate_qc.simulation.faults.t2 import T2_FAULTS
 from prostate_qc.simulation.phantom import DWI_NOISE, Pelvis, PhantomScan, with_noise
 
 T2_FIELD_OF_VIEW_MM = 180.0
@@ -34,11 +39,19 @@ class PhantomExam(mr_writer.Exam):
     slices: int = 22
     slice_mm: float = 3.0
 
-    def t2(self, *, matrix: int = 256, number: int = 2) -> list[Dataset]:
-        return mr_writer.t2_series(self, self.scan(matrix).t2, number=number)
+    def t2(
+        self, *, matrix: int = 256, number: int = 2, fault: str | None = None, severity: float | None = None
+    ) -> list[Dataset]:
+        """Make a T2 series. A `fault` of `T2_FAULTS` ruins it, unless a milder `severity` is given."""
+        scan = self.scan(matrix)
+        image = scan.t2
+        if fault:
+            kind, rng = T2_FAULTS[fault], np.random.default_rng([self.seed, number])
+            image = kind.spoil(image, scan.gland, kind.ruined if severity is None else severity, rng)
+        return mr_writer.t2_series(self, image, number=number)
 
     def scan(self, matrix: int = 256) -> PhantomScan:
-        """The T2 as a volume, with the true gland."""
+        """Give the T2 as a volume, with the true gland."""
         return self._pelvis.scan(self._grid(T2_FIELD_OF_VIEW_MM, matrix))
 
     def dwi(
@@ -52,11 +65,13 @@ class PhantomExam(mr_writer.Exam):
         family: str = "gas",
         bulk_mm: float = 0.0,
         noise: float = 1.0,
+        fault: str | None = None,
+        severity: float | None = None,
     ) -> list[Dataset]:
-        """A DWI series whose true `local_p95_mm` is `warp_mm`. Each `repeat` is a later series of the study.
+        """Make a DWI series whose true `local_p95_mm` is `warp_mm`. Each `repeat` is a later series.
 
         `family` is one of `fields.Family`, `bulk_mm` a shift along the phase axis, and `noise` a multiple of
-        the usual noise.
+        the usual noise. A `fault` of `DWI_FAULTS` ruins it, unless a milder `severity` is given.
         """
         rng = np.random.default_rng([self.seed, repeat])
         scan = self._pelvis.scan(self._grid(DWI_FIELD_OF_VIEW_MM, SIMULATION_MATRIX), b_values, noise=0)
@@ -73,10 +88,14 @@ class PhantomExam(mr_writer.Exam):
             )
             for b, volume in volumes.items()
         }
+        if fault:
+            kind, direction = DWI_FAULTS[fault], phase_direction(phase_axis, grid)
+            subject = Subject(scan.t2, scan.gland, Diffusion(acquired, phase_direction=direction))
+            acquired = kind.spoil(subject, kind.ruined if severity is None else severity, rng).acquired
         return mr_writer.dwi_series(self, acquired, phase_axis=phase_axis, number=FIRST_DWI_SERIES + repeat)
 
     def write(self, folder: Path, warp_mm: float = 0.0) -> list[Path]:
-        """The T2 and one DWI as files."""
+        """Write the T2 and one DWI as files."""
         return mr_writer.save(self.t2() + self.dwi(warp_mm), folder)
 
     @cached_property
