@@ -41,7 +41,7 @@ def gland(models, exam):
 def finding(models, exam, gland):
     def assess(dwi, by=models):
         if isinstance(dwi, Volume):
-            dwi = Diffusion(unlabelled=dwi, phase_axis=exam.dwi.phase_axis)
+            dwi = Diffusion(unlabelled=dwi, phase_direction=exam.phase_direction)
         return judge(by.measure(prepare_pair(exam.t2, dwi), gland)[0], [], default_criteria())
 
     return assess
@@ -82,7 +82,7 @@ def test_the_field_follows_an_added_warp(models, exam):
 
 def test_the_phase_axis_is_worked_out(exam, gland, finding):
     dwi = warped(exam, gland, Family.SMOOTH, 6)
-    assert finding(replace(dwi, phase_axis=None)).phase_direction == finding(dwi).phase_direction
+    assert finding(replace(dwi, phase_direction=None)).phase_direction == finding(dwi).phase_direction
 
 
 def test_a_large_uniform_shift_is_for_review(exam, finding):

@@ -83,8 +83,8 @@ def test_no_patient_is_on_both_sides_of_a_fold(data):
 
 def test_the_simulators_truth_has_the_size_asked_for_whatever_the_motion(cases):
     exam = Exam(read_cases(cases)[0].anatomy(), np.random.default_rng(0), Warp(Family.SHIM, 6), motion=2)
-    truth = LocalWarp.of(exam.displacement, exam.gland, np.eye(3)[exam.phase_axis])
-    assert truth.figures.local_p95_mm == pytest.approx(6, rel=0.05)
+    truth = LocalWarp.of(exam.displacement, exam.gland, np.eye(3)[exam.phase_direction.axis])
+    assert truth.p95_mm == pytest.approx(6, rel=0.05)
 
 
 def test_evaluate_reports_dice_and_verdicts(cases, tmp_path):

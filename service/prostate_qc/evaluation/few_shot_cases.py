@@ -98,7 +98,9 @@ def _mismatched(cases: Sequence[Case], design: Architecture) -> Iterator[Samples
         dwi = Diffusion(acquire(exam, PROTOCOLS[0], 0)[1])
         for severe in (False, True):
             warp, points = draw_warp(rng, severe=severe), exam.points_mm.clone()
-            points[..., exam.phase_axis] += draw_field(exam.scene, warp.family, warp.size_mm).shift_mm
+            points[..., exam.phase_direction.axis] += draw_field(
+                exam.scene, warp.family, warp.size_mm
+            ).shift_mm
             maps = exam.look(points)
             yield _sample(
                 exam.t2_of(maps), dwi, Volume(maps[2].numpy(), exam.grid.affine), design, warp, patient

@@ -89,7 +89,7 @@ def guard_trials(models: Models, anatomies: Sequence[Anatomy], seed: int, done: 
             real=False,
             family=Family.UNIFORM,
             size_mm=0,
-            phase_index=exam.phase_axis,
+            phase_index=exam.phase_direction.axis,
             guard=name,
             measured=measured,
         )

@@ -11,28 +11,28 @@ from typing import Self
 import numpy as np
 
 from prostate_qc.evaluation.reporting import interval, table
-from prostate_qc.evaluation.trials import field_errors
 from prostate_qc.imaging.files import read_volumes
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.volume import Array, Volume
+from prostate_qc.measure.warp.added_warp import field_errors_mm
 from prostate_qc.measure.warp.local_warp import LocalWarp
 from prostate_qc.spreadsheets.reading import Row
 
 LEAST_COVERED = 0.95
 
 
-def read_reference(row: Row, phase_direction: Array | None) -> Volume:
-    """The row's `field` as LPS vectors in mm. One number per voxel is a shift along `phase_direction`."""
+def read_reference(row: Row, phase_vector: Array | None) -> Volume:
+    """Read the row's `field` as LPS vectors in mm. One number per voxel is a shift along `phase_vector`."""
     parts = read_volumes(row.path("field"))
     scale = row.number("mm_per_unit") if row.optional("mm_per_unit") else 1.0
     if len(parts) == 3:
         vectors = np.stack([part.voxels for part in parts], -1)
     elif len(parts) > 1:
         raise row.error(f"the field has {len(parts)} components; it needs 1 or 3.")
-    elif phase_direction is None:
+    elif phase_vector is None:
         raise row.error("a field of one component needs 'phase_axis' (row or col).")
     else:
-        vectors = parts[0].voxels[..., None] * phase_direction
+        vectors = parts[0].voxels[..., None] * phase_vector
     return Volume(np.asarray(scale * vectors, np.float32), parts[0].affine)
 
 
@@ -44,7 +44,7 @@ class FieldComparison:
     worst_fifth_mm: float
 
     @classmethod
-    def of(cls, row: Row, reference: Volume, maps: Maps, phase_direction: Array) -> Self:
+    def of(cls, row: Row, reference: Volume, maps: Maps, phase_vector: Array) -> Self:
         grid = maps.displacement.grid
         gland = maps.t2_gland.resampled(grid)
         inside, known = gland.voxels > 0.5, np.isfinite(reference.voxels.sum(-1))
@@ -52,9 +52,9 @@ class FieldComparison:
         if covered < LEAST_COVERED:
             raise row.error(f"the field covers only {covered:.0%} of the gland.")
         aligned = Volume(np.nan_to_num(reference.voxels), reference.affine).resampled(grid, extend=True)
-        true, found = (LocalWarp.of(field, gland, phase_direction) for field in (aligned, maps.displacement))
-        errors = field_errors(found.vectors_mm[inside], true.vectors_mm[inside])
-        return cls(true.figures.local_p95_mm or 0.0, found.figures.local_p95_mm or 0.0, **errors)
+        true, found = (LocalWarp.of(field, gland, phase_vector) for field in (aligned, maps.displacement))
+        errors = field_errors_mm(found.vectors_mm[inside], true.vectors_mm[inside])
+        return cls(true.p95_mm, found.p95_mm, *errors)
 
 
 def reference_report(lines: Sequence[int], patients: Sequence[str], found: Sequence[FieldComparison]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from prostate_qc.errors import UnusableImage
+from prostate_qc.imaging.displace import carry
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import prepare_pair
 from prostate_qc.imaging.volume import Array, Volume
@@ -18,7 +19,6 @@ from prostate_qc.simulation.anatomy import Anatomy
 from prostate_qc.simulation.fields import LEFT_OUT, TRAINED, Family, Field
 from prostate_qc.simulation.real_exams import RealExam
 from prostate_qc.simulation.simulator import Exam, Warp
-from prostate_qc.simulation.warp import displace
 
 # (from mm, to mm, share of the trials): most lie where a wrong verdict would matter most.
 SIZES = ((0.0, 2.0, 0.22), (2.0, 3.0, 0.07), (3.0, 5.0, 0.1), (5.0, 6.0, 0.13), (6.0, 10.0, 0.48))
@@ -80,13 +80,13 @@ def simulated_trials(
 
 
 def _simulated_trial(models: Models, exam: Exam, gland: Volume | None, *, name_axis: bool) -> Trial:
-    truth = LocalWarp.of(exam.displacement, exam.gland, np.eye(3)[exam.phase_axis])
+    truth = LocalWarp.of(exam.displacement, exam.gland, np.eye(3)[exam.phase_direction.axis])
     trial = Trial(
         patient=exam.anatomy.patient,
         real=False,
         family=exam.warp.family,
-        size_mm=truth.figures.local_p95_mm,
-        phase_index=exam.phase_axis,
+        size_mm=truth.p95_mm,
+        phase_index=exam.phase_direction.axis,
         axis_named=name_axis,
     )
     if gland is None:
@@ -98,7 +98,7 @@ def _simulated_trial(models: Models, exam: Exam, gland: Volume | None, *, name_a
     scores = field_errors(found[inside], exam.displacement.voxels[inside]) | {
         "measured": measured,
         "read_mm": measured.displacement.local_p95_mm,
-        "outline_follows": _outline_follows(unwarped, exam.field, maps.dwi_gland, exam.phase_axis),
+        "outline_follows": _outline_follows(unwarped, exam.field, maps.dwi_gland, exam.phase_direction.axis),
     }
     return trial.model_copy(update=scores)
 
@@ -117,7 +117,7 @@ def real_trials(
 def _real_trial(exam: RealExam, warp: Warp, field: Field, before: Maps, after: Maps) -> Trial:
     grid = before.displacement.grid
     gland = before.t2_gland.resampled(grid)
-    inside, direction = gland.voxels > 0.5, exam.low.grid.axes[:, exam.phase_index]
+    inside, direction = gland.voxels > 0.5, exam.low.grid.axes[:, exam.phase_direction.axis]
     truth = true_change(exam, field, before.displacement)
     change = Volume(after.displacement.voxels - before.displacement.voxels, grid.affine)
     outline = before.dwi_gland.resampled(exam.low.grid)
@@ -125,10 +125,10 @@ def _real_trial(exam: RealExam, warp: Warp, field: Field, before: Maps, after: M
         patient=exam.patient,
         real=True,
         family=warp.family,
-        size_mm=LocalWarp.of(truth, gland, direction).figures.local_p95_mm,
-        phase_index=exam.phase_index,
-        read_mm=LocalWarp.of(change, gland, direction).figures.local_p95_mm,
-        outline_follows=_outline_follows(outline, field, after.dwi_gland, exam.phase_index),
+        size_mm=LocalWarp.of(truth, gland, direction).p95_mm,
+        phase_index=exam.phase_direction.axis,
+        read_mm=LocalWarp.of(change, gland, direction).p95_mm,
+        outline_follows=_outline_follows(outline, field, after.dwi_gland, exam.phase_direction.axis),
         **field_errors(change.voxels[inside], truth.voxels[inside]),
     )
 
@@ -138,7 +138,9 @@ def true_change(exam: RealExam, added: Field, before: Volume) -> Volume:
     grid, dwi_grid = before.grid, exam.low.grid
     at_mm = offsets_mm(grid) + torch.from_numpy(before.voxels @ grid.axes).float()
     shift = sample(added.shift_mm[None], dwi_grid, grid, at_mm, extend=True)[0].numpy()
-    return Volume((shift[..., None] * dwi_grid.axes[:, exam.phase_index]).astype(np.float32), grid.affine)
+    return Volume(
+        (shift[..., None] * dwi_grid.axes[:, exam.phase_direction.axis]).astype(np.float32), grid.affine
+    )
 
 
 def field_errors(found_mm: Array, true_mm: Array) -> dict[str, float]:
@@ -152,11 +154,9 @@ def field_errors(found_mm: Array, true_mm: Array) -> dict[str, float]:
 def _outline_follows(unwarped: Volume, field: Field, found: Volume, axis: int) -> float | None:
     """Over both ends of each line through the gland along the phase axis, where the end truly moved."""
     spacing_mm = float(unwarped.grid.spacing_mm[axis])
-    gland = torch.from_numpy(unwarped.voxels)
-    moved, density = displace(torch.stack([gland, torch.ones_like(gland)]), field.shift_mm / spacing_mm, axis)
     masks = [
         unwarped.voxels,
-        (moved / density.clamp(min=1e-3)).numpy(),
+        carry(unwarped.voxels, field.shift_mm.numpy() / spacing_mm, axis),
         found.resampled(unwarped.grid).voxels,
     ]
     lines = np.moveaxis(np.stack(masks) > 0.5, -1 - axis, -1)

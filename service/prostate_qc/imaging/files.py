@@ -6,13 +6,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from prostate_qc.errors import ProstateQCError
+from prostate_qc.imaging.diffusion import Diffusion, brightest, diffusion_of
 from prostate_qc.imaging.volume import Grid, Volume
+from prostate_qc.results import PhaseAxis
 
-MAX_VOXELS = 1 << 29
+MAX_VOXELS = 1 << 29  # 2 GB as float32
 
 
 def read_volumes(path: Path) -> list[Volume]:
-    """The volume in a 3D file, or each one of a 4D or multi-component file."""
+    """Read the volume in a 3D file, or each one of a 4D or multi-component file."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     try:
@@ -34,11 +36,17 @@ def read_volumes(path: Path) -> list[Volume]:
 
 
 def read_volume(path: Path) -> Volume:
-    """The file's volume; of several, the brightest, which in diffusion has the lowest b-value."""
-    return max(read_volumes(path), key=lambda volume: float(np.nanmean(volume.voxels)))
+    """Read a file's volume; of several, the brightest."""
+    return brightest(read_volumes(path))
+
+
+def read_diffusion(path: Path, contrast: str | None, phase_axis: PhaseAxis | None) -> Diffusion:
+    """Read a diffusion scan from a file. See `diffusion_of` for `contrast`."""
+    return diffusion_of(read_volumes(path), contrast, phase_axis)
 
 
 def write_mask(probability: Volume, grid: Grid, path: Path) -> None:
+    """Write an outline as a binary mask on `grid`."""
     mask = probability.resampled(grid).voxels > 0.5
     _write(sitk.Cast(Volume(mask.astype(np.float32), grid.affine).to_itk(), sitk.sitkUInt8), path)
 

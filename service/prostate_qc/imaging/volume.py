@@ -19,7 +19,7 @@ class Grid:
 
     @classmethod
     def around(cls, centre_mm: Array, axes: Array, spacing_mm: Array, shape: tuple[int, int, int]) -> Self:
-        """The grid centred on a point. The columns of `axes` are x, y and z, as is `spacing_mm`."""
+        """Make a grid centred on a point. The columns of `axes` are x, y and z, as is `spacing_mm`."""
         affine = np.eye(4)
         affine[:3, :3] = axes * spacing_mm
         affine[:3, 3] = centre_mm - affine[:3, :3] @ ((np.array(shape[::-1]) - 1) / 2)
@@ -48,11 +48,15 @@ class Grid:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     def to_patient(self, index: Array) -> Array:
-        """Indices (..., 3) in x, y, z order to LPS mm."""
+        """Turn indices (..., 3) in x, y, z order into LPS mm."""
         return index @ self.affine[:3, :3].T + self.affine[:3, 3]
 
+    def points_mm(self) -> Array:
+        """Give the place of every voxel in LPS, as (z, y, x, 3)."""
+        return self.to_patient(np.moveaxis(np.indices(self.shape, float)[::-1], 0, -1))
+
     def to_index(self, point_mm: Array) -> Array:
-        """LPS mm (..., 3) to continuous indices in x, y, z order."""
+        """Turn LPS mm (..., 3) into continuous indices in x, y, z order."""
         return (point_mm - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
 
 
@@ -69,6 +73,7 @@ class Volume:
         return Grid((depth, height, width), self.affine)
 
     def to_itk(self) -> sitk.Image:
+        """Make the same volume as a SimpleITK image."""
         image = sitk.GetImageFromArray(self.voxels, isVector=self.voxels.ndim == 4)
         image.SetOrigin(self.affine[:3, 3].tolist())
         image.SetSpacing(self.grid.spacing_mm.tolist())
@@ -77,13 +82,14 @@ class Volume:
 
     @classmethod
     def from_itk(cls, image: sitk.Image) -> Self:
+        """Take over a 3D SimpleITK image, as float32."""
         affine = np.eye(4)
         affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
         affine[:3, 3] = image.GetOrigin()
         return cls(sitk.GetArrayFromImage(image).astype(np.float32, copy=False), affine)
 
     def resampled(self, grid: Grid, *, extend: bool = False) -> "Volume":
-        """Linear interpolation onto `grid`: zero outside this volume, or its edge value with `extend`."""
+        """Interpolate linearly onto `grid`: zero outside this volume, or its edge value with `extend`."""
         image = sitk.Resample(
             self.to_itk(),
             size=[int(n) for n in grid.shape[::-1]],  # type: ignore[arg-type]

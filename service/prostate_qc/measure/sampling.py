@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from prostate_qc.imaging.pair import ANTIALIASING
 from prostate_qc.imaging.volume import Array, Grid, Volume
 
-NETWORK_SPACING_MM = np.array([1.5, 1.5, 3.0])
+NETWORK_SPACING_MM = np.array([1.5, 1.5, 3.0])  # about a DWI's own voxel
 
 
 def offsets_mm(grid: Grid, device: torch.device | None = None) -> Tensor:
-    """(z, y, x, 3): each voxel's x, y and z from the grid's centre, along the grid's own axes."""
+    """Give each voxel's x, y and z from the grid's centre, along its own axes, as (z, y, x, 3)."""
     z, y, x = (
         (torch.arange(count, device=device) - (count - 1) / 2) * float(spacing)
         for count, spacing in zip(grid.shape, grid.spacing_mm[::-1], strict=True)
@@ -35,16 +36,23 @@ def sample(channels: Tensor, source: Grid, frame: Grid, at_mm: Tensor, *, extend
 
 
 def on_grid(volume: Volume, grid: Grid, device: torch.device | None = None) -> Tensor:
-    """(2, z, y, x): the volume on `grid`, blurred first if that is coarser, and 1 where it has voxels."""
+    """Resample a volume onto `grid` without aliasing, as (2, z, y, x): its values, and 1 where it has any."""
     if volume.voxels.shape == grid.shape and np.allclose(volume.affine, grid.affine):
         voxels = torch.as_tensor(volume.voxels, device=device)
         return torch.stack([voxels, torch.ones_like(voxels)])
+    voxels, source = antialiased(volume, grid, grid.spacing_mm, device)
+    return sample(torch.stack([voxels, torch.ones_like(voxels)]), source, grid, offsets_mm(grid, device))
+
+
+def antialiased(
+    volume: Volume, grid: Grid, spacing_mm: Array, device: torch.device | None, margin_mm: float = 0
+) -> tuple[Tensor, Grid]:
+    """Cut out the part of a volume under `grid`, and blur away what voxels of `spacing_mm` would alias."""
     along = np.abs(volume.grid.axes.T @ grid.axes).argmax(1)
-    excess = np.maximum(grid.spacing_mm[along] ** 2 - volume.grid.spacing_mm**2, 0)
-    sigma = 0.35 * np.sqrt(excess) / volume.grid.spacing_mm
-    part = _part_under(volume, grid, 1 + 4 * sigma)
-    voxels = blur(torch.as_tensor(part.voxels, device=device), sigma)
-    return sample(torch.stack([voxels, torch.ones_like(voxels)]), part.grid, grid, offsets_mm(grid, device))
+    excess = np.maximum(spacing_mm[along] ** 2 - volume.grid.spacing_mm**2, 0)
+    sigma = ANTIALIASING * np.sqrt(excess) / volume.grid.spacing_mm
+    part = _part_under(volume, grid, 1 + 4 * sigma + margin_mm / volume.grid.spacing_mm)
+    return blur(torch.as_tensor(part.voxels, device=device), sigma), part.grid
 
 
 def _part_under(volume: Volume, grid: Grid, margin_voxels: Array) -> Volume:
@@ -58,7 +66,7 @@ def _part_under(volume: Volume, grid: Grid, margin_voxels: Array) -> Volume:
 
 
 def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Tensor:
-    """Gaussian smoothing of (..., z, y, x), with `sigma_voxels` for x, y and z. Edges keep their level."""
+    """Smooth (..., z, y, x) by a Gaussian of `sigma_voxels` along x, y and z. Edges keep their level."""
     for axis, sigma in enumerate(sigma_voxels):
         if sigma > 0.25:
             index = torch.arange(voxels.shape[-1 - axis], device=voxels.device)
@@ -74,13 +82,16 @@ def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Te
 
 
 def local_mean(weighted: Tensor, weights: Tensor, sigma: Array) -> Tensor:
-    """A blur over only what has weight. `weighted` is the values times `weights`; `sigma` is in voxels."""
+    """Blur only what has weight. `weighted` is the values times `weights`; `sigma` is in voxels."""
     total, weight = blur(torch.stack([weighted, weights]), sigma)
     return total / weight.clamp(min=1e-3)
 
 
 def normalised(image: Tensor, known: Tensor) -> Tensor:
-    """The log of each voxel over its surroundings, which cancels the scanner's scale and a coil's falloff."""
+    """Take the log of each voxel over its surroundings, which cancels the scanner's scale and coil falloff.
+
+    Its numbers are free choices that the trained weights now depend on.
+    """
     image = image.clamp(min=0) * known
     surroundings = local_mean(image, known, np.array([12.0, 12.0, 0.7]))
     floor = 0.05 * image.sum() / known.sum().clamp(min=1) + 1e-20
@@ -88,7 +99,7 @@ def normalised(image: Tensor, known: Tensor) -> Tensor:
 
 
 def box_around(gland: Volume, axes: Array, margin_mm: Array) -> Grid:
-    """A grid at the networks' spacing that holds the gland and a margin, in sizes they can halve."""
+    """Make a grid at the networks' spacing that holds the gland and a margin."""
     inside = gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1].astype(float)) @ axes
     low, high = inside.min(0), inside.max(0)
     box = network_grid(axes @ ((low + high) / 2), axes, high - low + 2 * margin_mm)
@@ -96,7 +107,7 @@ def box_around(gland: Volume, axes: Array, margin_mm: Array) -> Grid:
 
 
 def on_slices(grid: Grid, stack: Grid) -> Grid:
-    """Moved by under half a slice, so that a middle plane lies on a slice of `stack` and not between two."""
+    """Move a grid by under half a slice, so that a middle plane lies on a slice of `stack`."""
     middle = stack.to_index(grid.to_patient(np.array(grid.shape[::-1]) // 2 * 1.0))[2]
     affine = grid.affine.copy()
     affine[:3, 3] += (round(middle) - middle) * stack.affine[:3, 2]
@@ -104,6 +115,7 @@ def on_slices(grid: Grid, stack: Grid) -> Grid:
 
 
 def network_grid(centre_mm: Array, axes: Array, extent_mm: Array) -> Grid:
+    """Make a grid at the networks' spacing, of at least `extent_mm`, in sizes that they can halve."""
     multiple = np.array([8, 8, 4])
     width, height, depth = np.ceil(extent_mm / NETWORK_SPACING_MM / multiple - 0.01) * multiple
     return Grid.around(centre_mm, axes, NETWORK_SPACING_MM, (int(depth), int(height), int(width)))

@@ -8,7 +8,7 @@ from torch import Tensor
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.orientation import upright
 from prostate_qc.imaging.pair import MAX_EXTENT_MM
-from prostate_qc.imaging.volume import Array, Grid, Volume
+from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import (
     box_around,
@@ -17,18 +17,23 @@ from prostate_qc.measure.sampling import (
     offsets_mm,
     on_grid,
     on_slices,
-    sample,
 )
 from prostate_qc.measure.unet import GlandNetwork
 
-MARGIN_MM = np.array([22.0, 22.0, 12.0])
+MARGIN_MM = np.array([22.0, 22.0, 12.0])  # enough to show bladder and rectum, as the training crops did
 CENTRAL_MM = 60.0  # a candidate this far from the image's centre counts half
-SMALLEST_ML, LARGEST_ML = 8.0, 600.0
-# The least mean probability inside the outline, by volume: a small gland is mostly soft edge.
+ELSEWHERE = 0.02  # what a voxel outside the T2's outline counts, so that a shifted gland is still found
+SHARPNESS = 12  # to this power a probability of 0.8 counts for 7 %, so a sure piece beats a large, vague one
+FILLED = np.float32(0.75)  # a hole is inside the outline, but unsure
+SMALLEST_ML, LARGEST_ML = 8.0, 600.0  # about half the smallest and three times the largest simulated gland
+# The least mean probability inside the outline, by volume: a small gland is mostly soft edge. It lies
+# between simulated pelvises with and without a gland.
 LEAST_CONFIDENCE = ((15.0, 150.0), (0.79, 0.88))
 
 
 class Segmenter:
+    """The trained U-Net at work."""
+
     def __init__(self, network: GlandNetwork, device: torch.device) -> None:
         self._network, self._device = network, device
 
@@ -48,26 +53,28 @@ class Segmenter:
         text = "No prostate was found. It may have been removed, or lie outside the images."
         raise UnusableImage("no_gland", text)
 
-    def near(self, dwi: Tensor, dwi_grid: Grid, t2_gland: Volume) -> Volume:
-        """The gland in a DWI (2, z, y, x). The T2 says where to look and which piece to keep, and no more."""
-        box = t2_gland.grid
-        signal, known = sample(dwi, dwi_grid, box, offsets_mm(box, self._device))
-        return Volume(_one_piece(self._outline(signal, known), t2_gland.voxels + 0.02), box.affine)
+    def near(self, signal: Tensor, known: Tensor, t2_gland: Volume, *, rough: bool) -> Volume:
+        """Outline the gland in a DWI on the grid of the T2's outline, which only says which piece to keep."""
+        probability = self._glance(signal, known) if rough else self._outline(signal, known)
+        return Volume(_one_piece(probability, t2_gland.voxels + ELSEWHERE), t2_gland.affine)
 
     def _search(self, image: Volume) -> Volume:
-        """It only places the box, so lower precision will do."""
         grid = image.grid
         whole = network_grid(grid.centre_mm, grid.axes, np.minimum(grid.extent_mm, MAX_EXTENT_MM))
         whole = on_slices(whole, grid)
-        voxels, known = on_grid(image, whole, self._device)
+        probability = self._glance(*on_grid(image, whole, self._device))
+        central = 1 / (1 + (offsets_mm(whole).norm(dim=-1).numpy() / CENTRAL_MM) ** 2)
+        return Volume(_one_piece(probability, central), whole.affine)
+
+    def _glance(self, voxels: Tensor, known: Tensor) -> Array:
+        """Look once, at lower precision: enough to place a box."""
         inputs = torch.stack([normalised(voxels, known), known])
         with autocast(self._device):
             logits = self._network(inputs[None])[0]
-        central = 1 / (1 + (offsets_mm(whole).norm(dim=-1).numpy() / CENTRAL_MM) ** 2)
-        return Volume(_one_piece((logits.sigmoid() * known).cpu().numpy(), central), whole.affine)
+        return (logits.sigmoid() * known).cpu().numpy()
 
     def _outline(self, voxels: Tensor, known: Tensor) -> Array:
-        """The mean over the image and its mirror image."""
+        """Average the probability over the image and its mirror image."""
         inputs = torch.stack([normalised(voxels, known), known])
         plain, mirrored = self._network(torch.stack([inputs, inputs.flip(-1)])).sigmoid()
         return ((plain + mirrored.flip(-1)) / 2 * known).cpu().numpy()
@@ -78,8 +85,8 @@ def _one_piece(probability: Array, preference: Array | float = 1.0) -> Array:
     pieces, count = ndimage.label(probability > 0.5)
     if not count:
         return probability
-    weights = np.bincount(pieces.ravel(), (probability**12 * preference).ravel())
+    weights = np.bincount(pieces.ravel(), (probability**SHARPNESS * preference).ravel())
     piece = pieces == 1 + weights[1:].argmax()
     filled = ndimage.binary_fill_holes(piece, ndimage.generate_binary_structure(2, 1)[None])
-    kept = np.where(filled & ~piece, np.float32(0.75), probability)
+    kept = np.where(filled & ~piece, FILLED, probability)
     return np.where(filled, kept, np.minimum(kept, 0.499) * ndimage.maximum_filter(piece, (3, 5, 5)))

@@ -1,6 +1,6 @@
 """One patient's image made ready for the simulator: evened out, with rough maps of gland and bladder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,8 @@ FINEST_MM = np.array([1.0, 1.0, 2.5])
 class Anatomy:
     """`maps` is (4, z, y, x): the image, the coil's falloff that was divided out of it, gland, and bladder.
 
-    The image is about 1 in the gland. Without `true_scale` the grid's spacing is only nominal.
+    The image is about 1 in the gland. Without `true_scale` the grid's spacing is only nominal. Where the
+    patient's own DWI is known, two more maps follow: see `with_diffusion`.
     """
 
     patient: str
@@ -57,6 +58,22 @@ class Anatomy:
         maps = torch.stack([voxels, falloff, gland, bladder])
         volume_ml = float(gland.sum()) * grid.voxel_ml
         return cls(patient, is_t2, true_scale, maps, grid, centre, scene.radii_mm, volume_ml)
+
+    @property
+    def has_diffusion(self) -> bool:
+        return len(self.maps) > 4
+
+    def with_diffusion(self, acquired: dict[float, Tensor]) -> Self:
+        """Add the signal at b = 0 and the ADC in 10⁻³ mm²/s, from undistorted images on `grid`.
+
+        The two maps give back the lowest and the highest of these images exactly.
+        """
+        low_b, high_b = min(acquired), max(acquired)
+        level = acquired[low_b][self.maps[2] > 0.5].median()
+        low, high = ((acquired[b] / level).clamp(min=0.01) for b in (low_b, high_b))
+        adc = ((low / high).log() * 1000 / (high_b - low_b)).clamp(0, 3.5)
+        water = low * torch.exp(adc * low_b / 1000)
+        return replace(self, maps=torch.cat([self.maps, torch.stack([water, adc])]))
 
 
 def _bladder(t2: Tensor, scene: Scene) -> Tensor:

@@ -70,7 +70,7 @@ def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
         uniform(0, 0.13) * fine + uniform(0, 0.12) * medium * gland
     )
 
-    left = scene.log_uniform(0.008, 0.12) * torch.exp(0.5 * broad)
+    left = scene.log_uniform(0.004, 0.1) * torch.exp(0.5 * broad)
     if scene.chance(0.15):  # fat suppression failed in places
         left = left + (broad + uniform(-1, 1.5)).clamp(0, 1) * uniform(0.1, 0.5)
     unsuppressed = (t2 - 0.5).clamp(0, 1.3) * (1 - watery) * left

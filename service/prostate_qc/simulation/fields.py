@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from prostate_qc.imaging.displace import displace
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.measure.sampling import blur
+from prostate_qc.measure.warp.added_warp import LARGEST_MM
 from prostate_qc.results import Cause
 from prostate_qc.simulation.scene import Scene
-from prostate_qc.simulation.warp import displace
-
-LARGEST_MM = 30.0
 
 
 class Family(StrEnum):
@@ -44,7 +43,7 @@ class Field:
 
 
 def draw_field(scene: Scene, family: Family, size_mm: float, bulk_mm: float = 0.0) -> Field:
-    """A field of either polarity. Over the gland its median is `bulk_mm` and its local p95 is `size_mm`."""
+    """Draw a field of either polarity, with a median of `bulk_mm` and a local p95 of `size_mm`."""
     if family is Family.UNIFORM:
         return Field(torch.full(scene.grid.shape, bulk_mm))
     field = _FAMILIES[family](scene)
@@ -54,20 +53,20 @@ def draw_field(scene: Scene, family: Family, size_mm: float, bulk_mm: float = 0.
 
 
 def true_cause(family: Family) -> Cause | None:
-    """What a warp of this family should be called; a mixture has no one right answer."""
+    """Say what a warp of this family should be called; a mixture has no one right answer."""
     named = {Family.GAS: Cause.RECTAL_GAS, Family.IMPLANT: Cause.IMPLANT, Family.MIXTURE: None}
     return named.get(family, Cause.UNCLEAR)
 
 
 def distort(volume: Volume, field: Field, axis: int) -> Volume:
-    """An upright volume on the field's grid as a scanner would show it, with phase along x (0) or y (1)."""
+    """Show an upright volume on the field's grid as a scanner would, with phase along x (0) or y (1)."""
     signal = torch.from_numpy(volume.voxels) * field.signal * (1 - field.gas)
     shift_voxels = field.shift_mm / float(volume.grid.spacing_mm[axis])
-    return Volume(displace(signal, shift_voxels, axis).numpy(), volume.affine)
+    return Volume(displace(signal.numpy(), shift_voxels.numpy(), axis), volume.affine)
 
 
 def susceptibility_field(susceptibility: Tensor, spacing_mm: Array, b0: Array) -> Tensor:
-    """The relative field offset that a susceptibility map causes: its convolution with a unit dipole."""
+    """Compute the relative field offset that a susceptibility map causes: convolve it with a dipole."""
     padded = [count + min(count, 16) for count in susceptibility.shape]
     kz = torch.fft.fftfreq(padded[0], float(spacing_mm[2]))[:, None, None]
     ky = torch.fft.fftfreq(padded[1], float(spacing_mm[1]))[:, None]

@@ -10,16 +10,17 @@ from torch.nn import functional as F
 
 from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure.sampling import blur, offsets_mm
+from prostate_qc.results import PhaseDirection
 from prostate_qc.simulation.scene import Scene
 
 
 def shading(scene: Scene, falloff: Tensor) -> Tensor:
-    """The patient's own coil falloff, weakened or strengthened, under a random bias field."""
+    """Draw the patient's own coil falloff, weakened or strengthened, under a random bias field."""
     return falloff ** scene.rng.uniform(0.3, 1.15) * torch.exp(scene.rng.uniform(0, 0.25) * scene.noise(70))
 
 
 def with_patch(volume: Volume, centre_mm: Array, radius_mm: float, factor: float) -> Volume:
-    """A ball of signal void or pile-up that no displacement explains."""
+    """Add a ball of signal void or pile-up that no displacement explains."""
     centre = torch.tensor((centre_mm - volume.grid.centre_mm) @ volume.grid.axes, dtype=torch.float32)
     ball = (0.5 + (radius_mm - (offsets_mm(volume.grid) - centre).norm(dim=-1)) / 2).clamp(0, 1)
     return Volume(volume.voxels * (1 + (factor - 1) * ball.numpy()), volume.affine)
@@ -41,6 +42,7 @@ class Protocol:
 
     @classmethod
     def diffusion(cls, scene: Scene) -> Self:
+        """Draw a diffusion protocol, from somewhat better than PI-RADS v2.1 asks to somewhat worse."""
         uniform = scene.rng.uniform
         return cls(
             pixel_mm=uniform(1.3, 2.6),
@@ -48,20 +50,27 @@ class Protocol:
             blur_mm=uniform(0.3, 1.2),
             noise=scene.log_uniform(0.015, 0.13),
             ghost=uniform(0.03, 0.15) * scene.chance(0.15),
-            floor=uniform(0.3, 1) * scene.chance(0.5),
+            floor=uniform(0.5, 1.4) * scene.chance(0.65),
         )
 
     @classmethod
     def t2(cls, scene: Scene) -> Self:
+        """Draw what is done to a T2, on top of the blur and noise that it came with."""
         uniform = scene.rng.uniform
         slice_mm = uniform(3.3, 4.5) if scene.chance(0.15) else 3.0
         return cls(0.5, slice_mm, uniform(0, 0.9) * scene.chance(0.5), scene.log_uniform(0.005, 0.07))
 
-    def acquire(self, scene: Scene, signal: Tensor, phase_axis: int = 0, averages: float = 1.0) -> Volume:
-        """The magnitude image, over the scene's field of view, with voxels no finer than the scene's."""
+    def acquire(
+        self,
+        scene: Scene,
+        signal: Tensor,
+        phase: PhaseDirection = PhaseDirection.LEFT_RIGHT,
+        averages: float = 1.0,
+    ) -> Volume:
+        """Make the magnitude image, over the scene's field of view, with voxels no finer than its own."""
         grid = scene.grid
         if self.ghost:
-            signal = signal + self.ghost * signal.roll(grid.shape[2 - phase_axis] // 2, 2 - phase_axis)
+            signal = signal + self.ghost * signal.roll(grid.shape[2 - phase.axis] // 2, 2 - phase.axis)
         wanted = np.maximum([self.pixel_mm, self.pixel_mm, self.slice_mm], grid.spacing_mm)
         variance = (wanted**2 - grid.spacing_mm**2) / 12 + np.array([1, 1, 0]) * self.blur_mm**2
         signal = blur(signal, np.sqrt(variance) / grid.spacing_mm)

@@ -1,5 +1,6 @@
 """The CSV of images and gland masks that the networks learn from, split by patient."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,12 @@ class Case:
     contrast: str
     true_scale: bool
     drawn_by_people: bool
+
+    @property
+    def b_value(self) -> float | None:
+        """The b-value of a contrast such as `b800`."""
+        found = re.fullmatch(r"b ?=? ?(\d+)", self.contrast)
+        return float(found[1]) if found else None
 
     def anatomy(self) -> Anatomy:
         mask = read_volume(self.mask)

@@ -5,7 +5,7 @@ half-corrected pairs that it meets in use.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +13,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from prostate_qc.imaging.contrast import Contrast
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import blur, offsets_mm, sample
 from prostate_qc.measure.warp.alignment import Alignment
+from prostate_qc.measure.warp.images import DwiImage
 from prostate_qc.measure.warp.network import STEP_MM, Reading, WarpNetwork, halved
 from prostate_qc.simulation.anatomy import Anatomy
 from prostate_qc.simulation.fields import TRAINED, Family
+from prostate_qc.simulation.lookalikes import Finding
 from prostate_qc.simulation.scanner import with_patch
 from prostate_qc.simulation.scene import Scene
 from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.loop import Schedule, fit
-from prostate_qc.training.segmenter import acquired_part, draw_b
+from prostate_qc.training.segmenter import acquired_part
 
-FAMILY_SHARES = (0.3, 0.13, 0.08, 0.19, 0.12, 0.18)  # of TRAINED
-SIZES_MM, SIZE_SHARES = ((0, 2.5), (2.5, 7), (7, 11), (11, 18)), (0.22, 0.42, 0.31, 0.05)
-POOL = 12
+# The shares are judgements, not fits. Gas is the commonest cause and the steepest field. Most real scans are
+# nearly undistorted, and a network that meets too few such scans reads a warp into every odd contrast.
+FAMILY_SHARES = (0.4, 0.11, 0.08, 0.15, 0.1, 0.16)  # of TRAINED
+SIZES_MM, SIZE_SHARES = ((0, 1.5), (1.5, 4), (4, 7), (7, 11), (11, 18)), (0.24, 0.2, 0.27, 0.25, 0.04)
+FINDING_CHANCES = {
+    Finding.TUMOUR: 0.4,
+    Finding.CYST: 0.12,
+    Finding.CALCIFICATION: 0.12,
+    Finding.TREATED: 0.08,
+}
+REAL_SHARE_EACH, MOST_REAL_SHARE = 0.07, 0.6  # of the lessons: for each real DWI, and for all together
+POOL = 12  # lessons under way, so that a batch does not hold the same pair twice
 
 
 @dataclass
@@ -43,12 +55,13 @@ class Lesson:
 def train_displacement(
     network: WarpNetwork, anatomies: Sequence[Anatomy], schedule: Schedule, checkpoint: Path
 ) -> None:
+    """Train on the T2s among `anatomies`, with a synthesised DWI or, where they have one, their own."""
     device = next(network.parameters()).device
-    t2s = [anatomy for anatomy in anatomies if anatomy.is_t2]
+    taught = [anatomy for anatomy in anatomies if anatomy.is_t2 or anatomy.has_diffusion]
     pool: list[Lesson] = []
 
     def losses(rng: np.random.Generator) -> dict[str, Tensor]:
-        pool.extend(draw_lesson(t2s, rng, device) for _ in range(max(POOL, schedule.batch) - len(pool)))
+        pool.extend(draw_lesson(taught, rng, device) for _ in range(max(POOL, schedule.batch) - len(pool)))
         parts = []
         for _ in range(schedule.batch):
             lesson = pool.pop(0)
@@ -66,34 +79,35 @@ def train_displacement(
 
 
 def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: torch.device) -> Lesson:
-    first, second = (anatomies[index] for index in rng.choice(len(anatomies), 2, replace=len(anatomies) < 2))
+    """Simulate one pair, and place it as the first round of a measurement would."""
+    first, second = _draw_anatomy(anatomies, rng), _draw_anatomy(anatomies, rng)
     family = TRAINED[rng.choice(len(TRAINED), p=FAMILY_SHARES)]
     size_mm = rng.uniform(*SIZES_MM[rng.choice(len(SIZES_MM), p=SIZE_SHARES)])
     warp = Warp(family, size_mm, rng.normal(0, 2))
-    exam = Exam(first, rng, warp, grid=None, motion=rng.uniform(0, 1.4))
+    findings = [finding for finding, chance in FINDING_CHANCES.items() if rng.random() < chance]
+    exam = Exam(first, rng, warp, grid=None, motion=rng.uniform(0, 1.4), findings=findings)
     source = exam
-    if rng.random() < 0.06 and second.patient != first.patient:
+    if rng.random() < 0.08 and second.patient != first.patient:
         source = Exam(second, rng, Warp(Family.SMOOTH, size_mm / 2), grid=exam.grid, gland_ml=exam.gland_ml)
-    is_adc = rng.random() < 0.07
-    dwi = source.adc() if is_adc else source.dwi(draw_b(rng))
-    is_noise = rng.random() < 0.01
+    dwi, contrast = _draw_image(source)
+    is_noise = rng.random() < 0.007
     if is_noise:
         dwi = Volume(rng.rayleigh(size=dwi.voxels.shape).astype(np.float32), dwi.affine)
-    if rng.random() < 0.08:
-        factor = rng.uniform(0, 0.3) if rng.random() < 0.5 else rng.uniform(2, 3.5)
-        dwi = with_patch(dwi, rng.uniform(-0.7, 0.7, 3) * exam.radii_mm, rng.uniform(4, 9), factor)
+    if rng.random() < 0.1:
+        factor = rng.uniform(0, 0.3) if rng.random() < 0.6 else rng.uniform(2, 3.5)
+        centre_mm = exam.scene.direction() * exam.radii_mm * rng.uniform(0.3, 1)
+        dwi = with_patch(dwi, exam.move_mm + centre_mm, rng.uniform(4, 9), factor)
 
     # Sometimes the named axis is the wrong one, so that the network reports a warp across it.
-    swapped = rng.random() < 0.07
-    direction = np.eye(3)[exam.phase_axis ^ swapped] * rng.choice([-1, 1])
+    swapped = rng.random() < 0.05
+    direction = np.eye(3)[exam.phase_direction.axis ^ swapped] * rng.choice([-1, 1])
     field = exam.displacement
     start_mm = np.median(field.voxels[exam.gland.voxels > 0.5], 0)
     start_mm = start_mm + rng.normal(0, [1, 1, 0.8]) * (4.5 if rng.random() < 0.15 else 1.5)
     known = acquired_part(rng, dwi.grid.shape)
     signal = torch.stack([torch.from_numpy(dwi.voxels) * known, known]).to(device)
-    alignment = Alignment(
-        _shortened(exam), _roughly(exam), signal, dwi.grid, direction, start_mm, conserving=not is_adc
-    )
+    image = DwiImage("", contrast, signal, dwi.grid)
+    alignment = Alignment(_shortened(exam), _roughly(exam), image, direction, start_mm)
 
     truth_mm = None
     if source is exam and not is_noise:
@@ -101,7 +115,30 @@ def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: 
         truth_mm = sample(vectors, field.grid, alignment.box, offsets_mm(alignment.box), extend=True).to(
             device
         )
-    return Lesson(alignment, truth_mm, int(rng.choice([2, 2, 3, 4])))
+    # Another patient's DWI must still be told apart once it has been bent to fit.
+    return Lesson(alignment, truth_mm, int(rng.choice([2, 2, 3, 4])) if source is exam else 3)
+
+
+def _draw_anatomy(anatomies: Sequence[Anatomy], rng: np.random.Generator) -> Anatomy:
+    real, plain = ([each for each in anatomies if each.has_diffusion is wanted] for wanted in (True, False))
+    pool = real if rng.random() < min(REAL_SHARE_EACH * len(real), MOST_REAL_SHARE) else plain
+    return pool[rng.integers(len(pool))]
+
+
+def _draw_image(exam: Exam) -> tuple[Volume, Contrast]:
+    """Draw one of the images that a console may send."""
+    rng = exam.rng
+    # Where a low b-value stands in for the T2, matching it with itself would teach nothing.
+    kind = rng.uniform(0 if exam.anatomy.is_t2 else 0.45, 1)
+    if kind < 0.45:
+        if rng.random() < 0.15:
+            exam.protocol = replace(exam.protocol, noise=exam.scene.log_uniform(0.13, 0.55))
+        return exam.dwi(rng.uniform(0, 120)), Contrast.LOW_B
+    if kind < 0.65:
+        return exam.adc(), Contrast.ADC
+    if kind < 0.73:
+        return exam.calculated(rng.uniform(1000, 2000)), Contrast.HIGH_B
+    return exam.dwi(rng.uniform(500, 1000) if kind < 0.87 else rng.uniform(1000, 2000)), Contrast.HIGH_B
 
 
 def _shortened(exam: Exam) -> Volume:

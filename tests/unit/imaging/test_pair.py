@@ -4,7 +4,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.archive import pack
+from prostate_qc.imaging.contrast import Contrast
+from prostate_qc.imaging.diffusion import Diffusion, diffusion_of
 from prostate_qc.imaging.files import read_volume, write_mask
 from prostate_qc.imaging.pair import Pair, prepare_pair, prepare_t2
 from prostate_qc.imaging.volume import Grid, Volume
@@ -24,18 +26,18 @@ def centre_mm(volume):
 
 
 @pytest.mark.parametrize(
-    ("axes", "phase_index"),
+    ("axes", "direction"),
     [
-        (np.diag([-1.0, -1, 1]), 0),
-        (np.eye(3)[:, [1, 0, 2]], 1),
-        (Rotation.from_euler("xz", [20, 10], degrees=True).as_matrix(), 0),
+        (np.diag([-1.0, -1, 1]), "left-right"),
+        (np.eye(3)[:, [1, 0, 2]], "anterior-posterior"),
+        (Rotation.from_euler("xz", [20, 10], degrees=True).as_matrix(), "left-right"),
     ],
 )
-def test_any_storage_order_or_angle_keeps_places_and_the_phase_axis(axes, phase_index):
-    pair = prepare_pair(prepare_t2(spot()), Diffusion({0: spot(axes)}, phase_axis=PhaseAxis.ROW))
+def test_any_storage_order_or_angle_keeps_places_and_the_phase_axis(axes, direction):
+    pair = prepare_pair(prepare_t2(spot()), diffusion_of([spot(axes)], "0", PhaseAxis.ROW))
     assert centre_mm(pair.low) == pytest.approx(SPOT_MM, abs=0.1)
-    assert pair.phase_index == phase_index
-    assert abs(pair.dwi_axes[:, phase_index] @ axes[:, 0]) == pytest.approx(1)
+    assert pair.sent.phase_direction == direction
+    assert abs(pair.dwi_axes[:, pair.sent.phase_direction.axis] @ axes[:, 0]) == pytest.approx(1)
 
 
 def test_a_fine_t2_is_thinned_in_place():
@@ -58,10 +60,25 @@ def test_a_dwi_from_another_frame_of_reference_is_brought_to_the_t2():
 
 
 def test_a_pair_survives_storage():
-    pair = prepare_pair(spot(), Diffusion(adc=spot()))
+    pair = prepare_pair(spot(), Diffusion(adc=spot(), is_one_acquisition=False))
     stored = Pair.from_bytes(pair.to_bytes())
-    assert (stored.images_used, stored.is_adc, stored.phase_index) == ("ADC", True, None)
+    assert (stored.images_used, stored.contrast, stored.sent.is_one_acquisition) == (
+        "ADC",
+        Contrast.ADC,
+        False,
+    )
     assert np.array_equal(stored.low.voxels, pair.low.voxels)
+
+
+def test_a_pair_of_the_first_release_still_gives_its_image():
+    pair = prepare_pair(spot(), Diffusion({50: spot(shape=(8, 30, 30))}))
+    volumes = {name: getattr(pair, name) for name in ("t2", "low", "high", "covered")}
+    facts = {"images_used": "b=50", "is_adc": False, "low_b": 50, "high_b": 50, "same_frame": True}
+    stored = Pair.from_bytes(pack(volumes, dwi_axes=pair.dwi_axes.tolist(), **facts))
+    image = stored.images().acquired[50]
+    assert stored.contrast is Contrast.LOW_B
+    assert image.grid.extent_mm == pytest.approx([60, 60, 24], abs=3)
+    assert centre_mm(image) == pytest.approx(centre_mm(pair.low))
 
 
 @pytest.mark.parametrize("name", ["mask.nii.gz", "mask.mha", "mask.nrrd"])

@@ -1,8 +1,21 @@
-"""How far the whole gland lies from where the T2 shows it."""
+"""How far the whole gland lies from where the T2 shows it.
 
-from prostate_qc.checks.check import Reading
+A drift of the frequency moves the image along the phase axis and nowhere else. So a shift across that axis,
+or across the slices, is the patient's own.
+"""
+
+from dataclasses import replace
+
+from prostate_qc.checks.check import Checked, Reading
 from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence
 from prostate_qc.results import Bounds, Cause, Limits, Note
+
+MOTION_SHARE = 0.5  # of the shift; a patient who lies still moves by up to half the default limit
+MOVED = Note(
+    code="check_motion",
+    text="The patient moved between the T2 and {name}: a drift of the frequency cannot shift the image that "
+    "way. Ask him to keep still, and repeat the T2.",
+)
 
 
 class BulkShift(WarpCheck):
@@ -25,6 +38,16 @@ class BulkShift(WarpCheck):
         return Bounds(marginal=limits.bulk_shift_mm)
 
     def measure(self, evidence: WarpEvidence) -> Reading | None:
-        """Across two frames of reference there is no shift to measure."""
+        """Read the shift. Across two frames of reference there is none to measure."""
         shift_mm = evidence.measured.displacement.bulk_shift_mm
         return None if shift_mm is None else Reading(shift_mm)
+
+    def run(self, evidence: WarpEvidence, limits: Limits) -> Checked | None:
+        """Judge the shift, and name motion alone where drift is ruled out."""
+        checked, measured = super().run(evidence, limits), evidence.measured
+        has_moved = (measured.sure_motion_mm or 0) >= MOTION_SHARE * (
+            measured.displacement.bulk_shift_mm or 0
+        )
+        if checked and checked.result.step and has_moved:
+            return replace(checked, result=checked.result.model_copy(update={"step": MOVED}))
+        return checked

@@ -17,4 +17,6 @@ class SignalFault(WarpCheck):
 
     def measure(self, evidence: WarpEvidence) -> Reading:
         measured = evidence.measured
-        return Reading(known(measured.signal_fault_ml, "Pile-up"), cause=measured.cause)
+        return Reading(
+            known(measured.signal_fault_ml, "Pile-up"), measured.signal_fault_place, cause=measured.cause
+        )

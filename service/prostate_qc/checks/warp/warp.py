@@ -4,8 +4,6 @@ from prostate_qc.checks.check import Judgement, Reading
 from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
 from prostate_qc.results import Bounds, CheckStatus, Limits
 
-DOUBT_BELOW, DOUBT_ABOVE = 0.75, 1.5  # expected errors that the true warp may lie from the reading
-
 
 class Warp(WarpCheck):
     code = "warp"
@@ -24,7 +22,7 @@ class Warp(WarpCheck):
 
     def judge(self, reading: Reading, evidence: WarpEvidence, limits: Limits) -> Judgement:
         warp_mm, doubt_mm = reading.value, evidence.measured.displacement.uncertainty_mm or 0
-        warped = f"The gland is warped by {warp_mm:.1f} mm"
+        warped = f"The gland is warped by {_with_doubt(warp_mm, evidence)}"
         if warp_mm >= limits.severe_mm:
             text = f"{warped}; from {limits.severe_mm:g} mm is severe."
             return _doubted(warp_mm, evidence, limits) or Judgement(
@@ -33,10 +31,9 @@ class Warp(WarpCheck):
         if warp_mm > limits.acceptable_mm:
             text = f"{warped}: over the limit of {limits.acceptable_mm:g} mm, but not severe."
             return Judgement(CheckStatus.MARGINAL, text, "moderate_distortion")
-        if warp_mm + DOUBT_ABOVE * doubt_mm >= limits.severe_mm:
-            text = (
-                f"The warp reads {warp_mm:.1f} mm, but the images are too unclear to rule out a severe one."
-            )
+        if warp_mm + doubt_mm >= limits.severe_mm:
+            reads = f"The warp reads {_with_doubt(warp_mm, evidence)}"
+            text = f"{reads}: the images are too unclear to rule out a severe one."
             return Judgement(CheckStatus.MARGINAL, text, "uncertain")
         return Judgement(CheckStatus.PASS, f"{warped}, within the limit of {limits.acceptable_mm:g} mm.")
 
@@ -66,10 +63,15 @@ class PosteriorWarp(WarpCheck):
         return _doubted(reading.value, evidence, limits) or Judgement(status, text, "posterior_distortion")
 
 
+def _with_doubt(warp_mm: float, evidence: WarpEvidence) -> str:
+    doubt_mm = evidence.measured.displacement.uncertainty_mm
+    return f"{warp_mm:.1f} mm" + (f" (± {doubt_mm:.1f})" if doubt_mm else "")
+
+
 def _doubted(severe_mm: float, evidence: WarpEvidence, limits: Limits) -> Judgement | None:
     """Judge a severe reading as marginal if it is so unsure that the truth may be acceptable."""
     doubt_mm = evidence.measured.displacement.uncertainty_mm or 0
-    if severe_mm - DOUBT_BELOW * doubt_mm > limits.acceptable_mm:
+    if severe_mm - doubt_mm > limits.acceptable_mm:
         return None
-    text = f"The warp reads up to {severe_mm:.1f} mm, but the images are too unclear to be sure of it."
+    text = f"The warp reads up to {_with_doubt(severe_mm, evidence)}: the images are too unclear to be sure."
     return Judgement(CheckStatus.MARGINAL, text, "uncertain")

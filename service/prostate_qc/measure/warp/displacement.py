@@ -1,64 +1,123 @@
-"""The displacement between a T2 and a DWI: unwarp by the estimate, ask the network what is left, repeat."""
+"""The displacement between a T2 and a DWI: unwarp by the estimate, ask the network what is left, repeat.
+
+The image that shows the anatomy best leads. In the last round every image is asked, and each counts by how
+sure the network is of it. An image that truly disagrees is followed by itself, and the worse decides.
+"""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.warp.alignment import Alignment
+from prostate_qc.measure.warp.images import DwiImage
 from prostate_qc.measure.warp.network import Reading, WarpNetwork
+from prostate_qc.measure.warp.uncertainty import Doubt
 
 Mirror = tuple[int, ...]  # the dimensions to flip: −1 is along the phase axis and −2 across it
-OPENING: tuple[Sequence[Mirror], ...] = ([()], [(-1, -2)])
-CLOSING: tuple[Sequence[Mirror], ...] = ([(-1,)], [(-2,)], [(), (-1, -2)])
+# Each round sees the pair in another mirror, so that the network's leanings cancel.
+OPENING: tuple[Mirror, ...] = ((), (-1, -2))
+MIDDLE: tuple[Mirror, ...] = ((-1,), (-2,))
+CLOSING: tuple[Mirror, ...] = ((), (-1, -2))
+LIKELY = 0.5
+# Two images truly disagree from this far apart, and from this many expected errors: in simulation, sound
+# scans stay below one or the other.
+DISAGREEING_MM, DISAGREEING_ERRORS = 2.5, 2.5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`uncertainty_mm` is the expected error in the gland's least certain twentieth."""
+    """`match` is the probability that the image of `alignment` shows the T2's gland."""
 
     alignment: Alignment
-    uncertainty_mm: float
     match: float
+    doubt: Doubt
 
 
-def estimate(network: WarpNetwork, candidates: Sequence[Alignment]) -> Estimate:
-    """`candidates` has one alignment per possible phase axis. The right one leaves no warp across itself."""
-    leftovers = [_warp_across_mm(each, _iterate(network, each, OPENING, rough=True)) for each in candidates]
-    alignment = candidates[int(torch.stack(leftovers).argmin())] if len(candidates) > 1 else candidates[0]
-    reading = _iterate(network, alignment, CLOSING, rough=False)
-    doubt_mm = reading.error_mm.mean(0) + reading.residual_mm[:, 0].mean(0).abs()
-    return Estimate(
-        alignment=alignment,
-        uncertainty_mm=float(doubt_mm[alignment.gland > 0.5].quantile(0.95)),
-        match=float(1 - reading.mismatch.mean().sigmoid()),
-    )
+def estimate(
+    network: WarpNetwork, candidates: Sequence[Alignment], others: Sequence[DwiImage], *, fuse: bool
+) -> tuple[Alignment, Estimate]:
+    """Give the leading image's alignment, and the estimate that decides: nearly always the same.
 
-
-def _iterate(
-    network: WarpNetwork, alignment: Alignment, rounds: Sequence[Sequence[Mirror]], *, rough: bool
-) -> Reading:
-    """Each round sees the pair in other mirrors, so that the network's leanings cancel.
-
-    `rough` rounds may run at lower precision, since the later ones correct them.
+    `candidates` has one alignment per possible phase axis: the right one leaves no warp across itself.
+    Without `fuse`, the `others` only show whether they disagree.
     """
-    for mirrors in rounds:
-        inputs = alignment.inputs()
-        with autocast(inputs.device) if rough else nullcontext():
-            reading = _read(network, inputs, mirrors)
-        alignment.advance(reading.residual_mm.mean(0))
+    leftovers = [_warp_across_mm(each, _iterate(network, each, OPENING)) for each in candidates]
+    leading = candidates[int(torch.stack(leftovers).argmin())]
+    found, dissenting = _close(network, leading, others, fuse=fuse)
+    for image in dissenting:
+        alone = leading.showing(image)
+        _iterate(network, alone, OPENING)
+        rival = _close(network, alone, (), fuse=False)[0]
+        if min(found.match, rival.match) >= LIKELY:
+            found = _worse(found, rival)
+    return leading, found
+
+
+def _close(
+    network: WarpNetwork, alignment: Alignment, others: Sequence[DwiImage], *, fuse: bool
+) -> tuple[Estimate, list[DwiImage]]:
+    """Run the last rounds. Also list those of the `others` that see a different field."""
+    _iterate(network, alignment, MIDDLE)
+    own = _read(network, [alignment.inputs()] * len(CLOSING), CLOSING, rough=False)
+    residual_mm, error_mm = own.residual_mm.mean(0), own.error_mm.mean(0)
+    total, weights = residual_mm[0] / error_mm**2, error_mm**-2
+    apart_mm, dissenting = [], []
+    for index, image in enumerate(others):
+        mirror = MIDDLE[index % len(MIDDLE)]
+        reading = _read(network, [alignment.showing(image).inputs()], [mirror], rough=True)
+        # Eddy currents shift each b-value a little as a whole. That is no warp.
+        difference_mm = reading.residual_mm[0, 0] - residual_mm[0]
+        difference_mm -= alignment.mean(difference_mm)
+        apart_mm.append(alignment.p95(difference_mm.abs()))
+        if apart_mm[-1] > max(DISAGREEING_MM, DISAGREEING_ERRORS * alignment.mean(reading.error_mm[0])):
+            dissenting.append(image)
+        elif fuse:
+            weight = _match(reading) / reading.error_mm[0] ** 2 / len(CLOSING)
+            total, weights = total + weight * (residual_mm[0] + difference_mm), weights + weight
+    doubt = Doubt(
+        expected_error_mm=float(alignment.mean(error_mm)),
+        unsettled_mm=alignment.p95(residual_mm[0].abs()),
+        disagreement_mm=max(apart_mm, default=None),
+    )
+    alignment.advance(torch.cat([(total / weights)[None], residual_mm[1:]]))
+    return Estimate(alignment, _match(own), doubt), dissenting
+
+
+def _worse(first: Estimate, second: Estimate) -> Estimate:
+    """Let the second decide if it is surely more warped, and keep how far apart the two fields lie."""
+    first_mm, second_mm = (each.alignment.local_warp().p95_mm for each in (first, second))
+    worse = second if second_mm - second.doubt.uncertainty_mm(second_mm) > first_mm else first
+    difference_mm = first.alignment.field_mm[0] - second.alignment.field_mm[0]
+    apart_mm = first.alignment.p95((difference_mm - first.alignment.mean(difference_mm)).abs())
+    apart_mm = max(apart_mm, first.doubt.disagreement_mm or 0)
+    return replace(worse, doubt=replace(worse.doubt, disagreement_mm=apart_mm))
+
+
+def _match(reading: Reading) -> float:
+    return float(1 - reading.mismatch.mean().sigmoid())
+
+
+def _iterate(network: WarpNetwork, alignment: Alignment, mirrors: Sequence[Mirror]) -> Reading:
+    for mirror in mirrors:
+        reading = _read(network, [alignment.inputs()], [mirror], rough=True)
+        alignment.advance(reading.residual_mm[0])
     return reading
 
 
-def _read(network: WarpNetwork, inputs: Tensor, mirrors: Sequence[Mirror]) -> Reading:
-    batch = torch.stack([inputs.flip(mirror) for mirror in mirrors])
+def _read(
+    network: WarpNetwork, inputs: Sequence[Tensor], mirrors: Sequence[Mirror], *, rough: bool
+) -> Reading:
+    """Ask the network about each input in its mirror. A `rough` reading may run at lower precision."""
+    batch = torch.stack([each.flip(mirror) for each, mirror in zip(inputs, mirrors, strict=True)])
     for view, mirror in zip(batch, mirrors, strict=True):
         if -1 in mirror:
             view[5].neg_()  # the shift so far
-    reading = network(batch)
+    with autocast(batch.device) if rough else nullcontext():
+        reading = network(batch)
     for residual, error, mirror in zip(reading.residual_mm, reading.error_mm, mirrors, strict=True):
         residual.copy_(residual.flip(mirror))
         error.copy_(error.flip(mirror))

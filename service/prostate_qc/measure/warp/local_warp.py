@@ -6,39 +6,39 @@ from typing import Self
 import numpy as np
 
 from prostate_qc.imaging.volume import Array, Volume
-from prostate_qc.results import Displacement
 
 
 @dataclass(frozen=True)
 class LocalWarp:
-    """`vectors_mm` is the field, (z, y, x, 3), less its median over the gland and the patient's rotation."""
+    """`vectors_mm` is the field, (z, y, x, 3), less `shift_mm`, its median, and the patient's rotation.
+
+    `p95_mm` is the 95th percentile of their length in the gland, and `posterior_p95_mm` in its back third.
+    """
 
     vectors_mm: Array
-    figures: Displacement
+    shift_mm: Array
+    p95_mm: float
+    posterior_p95_mm: float
 
     @classmethod
-    def of(cls, field: Volume, gland: Volume, phase_direction: Array) -> Self:
-        """The field and the gland share a grid.
+    def of(cls, field: Volume, gland: Volume, phase_vector: Array) -> Self:
+        """Take the patient's motion out of a field that shares the gland's grid.
 
         The rotation is read across the phase axis, where distortion moves nothing. Shear along that axis is
         distortion, and stays.
         """
         inside = gland.voxels > 0.5
-        points = field.grid.to_patient(np.moveaxis(np.indices(inside.shape, float)[::-1], 0, -1))
+        points = field.grid.points_mm()
         points -= points[inside].mean(0)
         median = np.median(field.voxels[inside], 0)
 
-        across = np.eye(3) - np.outer(phase_direction, phase_direction)
+        across = np.eye(3) - np.outer(phase_vector, phase_vector)
         turns = np.cross(np.eye(3)[:, None], points[inside]) @ across
         seen = (field.voxels[inside] - field.voxels[inside].mean(0)) @ across
         rotation = np.linalg.lstsq(turns.reshape(3, -1).T, seen.ravel(), rcond=None)[0]
-        vectors = field.voxels - median - np.cross(rotation, points)
+        vectors = field.voxels - median - points @ np.cross(rotation, np.eye(3))
 
         length, backward = np.linalg.norm(vectors[inside], axis=1), points[inside][:, 1]
         posterior = backward >= backward.max() - np.ptp(backward) / 3
-        figures = Displacement(
-            local_p95_mm=float(np.percentile(length, 95)),
-            posterior_p95_mm=float(np.percentile(length[posterior], 95)),
-            bulk_shift_mm=float(np.linalg.norm(median)),
-        )
-        return cls(vectors.astype(np.float32), figures)
+        whole_mm, posterior_mm = (float(np.percentile(part, 95)) for part in (length, length[posterior]))
+        return cls(vectors.astype(np.float32), median, whole_mm, posterior_mm)

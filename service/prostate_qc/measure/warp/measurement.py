@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
@@ -13,71 +12,67 @@ from prostate_qc.measure.warp import contour_factor, registration_factor
 from prostate_qc.measure.warp.alignment import Alignment
 from prostate_qc.measure.warp.cause import likely_cause
 from prostate_qc.measure.warp.displacement import estimate
-from prostate_qc.measure.warp.local_warp import LocalWarp
+from prostate_qc.measure.warp.images import images_of
 from prostate_qc.measure.warp.network import WarpNetwork
-from prostate_qc.measure.warp.signal_fault import largest_fault_ml
-from prostate_qc.results import PhaseDirection, SliceFactors
+from prostate_qc.measure.warp.outline import dwi_outline, first_shift_mm
+from prostate_qc.measure.warp.signal_fault import largest_fault
+from prostate_qc.results import Displacement, PhaseDirection, SliceFactors
 
-T2_WEIGHTED_UP_TO_B = 500
+OUTLINE_ENDS, FIELD_ENDS = 1, 2  # slices that AutoIQ drops at each end of the gland, for its two factors
 
 
 def measure_warp(
     segmenter: Segmenter, network: WarpNetwork, pair: Pair, gland: Volume, device: torch.device
 ) -> tuple[Measurements, Maps]:
     """Measure how the pair's DWI is displaced from its T2, in which `gland` was outlined."""
-    dwi = torch.as_tensor(np.stack([pair.low.voxels, pair.covered.voxels]), device=device)
-    dwi_gland = segmenter.near(dwi, pair.low.grid, gland)
-    start_mm = _first_shift_mm(gland, dwi_gland)
+    pair = pair.identified(gland)
+    image, *others = images_of(pair, gland.grid, device)
+    start_mm = first_shift_mm(segmenter, image, gland)
     stated = pair.sent.phase_direction
     candidates = {
-        index: Alignment(
-            pair.t2,
-            gland,
-            dwi,
-            pair.low.grid,
-            pair.dwi_axes[:, index],
-            start_mm,
-            conserving=not pair.is_adc,
-        )
-        for index in ((stated.axis,) if stated else (0, 1))
+        phase: Alignment(pair.t2, gland, image, pair.dwi_axes[:, phase.axis], start_mm)
+        for phase in ([stated] if stated else PhaseDirection)
     }
-    found = estimate(network, list(candidates.values()))
-    alignment = found.alignment
-    phase_index = next(index for index, each in candidates.items() if each is alignment)
+    leading, found = estimate(network, list(candidates.values()), others, fuse=pair.sent.is_one_acquisition)
+    phase = next(phase for phase, each in candidates.items() if each is leading)
 
-    field, inside = alignment.displacement(), alignment.volume(alignment.gland)
-    warp = LocalWarp.of(field, inside, alignment.phase_direction)
-    along_mm = Volume(warp.vectors_mm @ alignment.phase_direction, field.affine)
+    alignment = found.alignment
+    field, inside, warp = alignment.displacement(), alignment.volume(alignment.gland), alignment.local_warp()
+    dwi_gland = dwi_outline(segmenter, alignment, gland, phase)
     slices = _slice_factors(field, inside, dwi_gland)
-    t2_weighted = not pair.is_adc and (pair.low_b or 0) <= T2_WEIGHTED_UP_TO_B
-    unknown = {} if pair.same_frame else {"bulk_shift_mm": None}
+    fault_ml, fault_place = largest_fault(leading)
+    possible = pair.dwi_axes[:, [phase.axis]] if stated else pair.dwi_axes
     measurements = Measurements(
-        images_used=pair.images_used,
+        images_used=alignment.image.name,
         gland_volume_ml=float((gland.voxels > 0.5).sum()) * gland.grid.voxel_ml,
-        uncovered_fraction=float(1 - alignment.mean(alignment.pulled_back()[1])),
-        displacement=warp.figures.model_copy(update={"uncertainty_mm": found.uncertainty_mm} | unknown),
+        uncovered_fraction=float(1 - leading.mean(leading.pulled_back()[1])),
+        displacement=Displacement(
+            local_p95_mm=warp.p95_mm,
+            posterior_p95_mm=warp.posterior_p95_mm,
+            bulk_shift_mm=float(np.linalg.norm(warp.shift_mm)) if pair.same_frame else None,
+            uncertainty_mm=found.doubt.uncertainty_mm(warp.p95_mm),
+        ),
+        sure_motion_mm=_beyond_drift_mm(warp.shift_mm, possible) if pair.same_frame else None,
+        b_value_disagreement_mm=found.doubt.disagreement_mm,
         match=found.match,
-        signal_fault_ml=largest_fault_ml(alignment, t2_weighted=t2_weighted),
-        segmentation_factor=contour_factor.scan_factor([each.segmentation_factor for each in slices], 1),
+        signal_fault_ml=fault_ml,
+        signal_fault_place=fault_place,
+        segmentation_factor=contour_factor.scan_factor([s.segmentation_factor for s in slices], OUTLINE_ENDS),
         registration_factor_mm=contour_factor.scan_factor(
-            [each.registration_factor_mm for each in slices], 2
+            [s.registration_factor_mm for s in slices], FIELD_ENDS
         ),
         slices=slices,
-        phase_direction=list(PhaseDirection)[phase_index],
-        cause=likely_cause(along_mm, inside, pair),
+        phase_direction=phase,
+        cause=likely_cause(Volume(warp.vectors_mm @ alignment.phase_vector, field.affine), inside, pair),
     )
     local_mm = Volume(np.linalg.norm(warp.vectors_mm, axis=-1), field.affine)
-    return measurements, Maps(gland, dwi_gland, field, local_mm, alignment.volume(alignment.unwarped()[0]))
+    return measurements, Maps(gland, dwi_gland, field, local_mm, leading.volume(leading.unwarped()[0]))
 
 
-def _first_shift_mm(t2_gland: Volume, dwi_gland: Volume) -> Array:
-    """From centre to centre, if the DWI's outline is of a believable size. The two share a grid."""
-    t2, dwi = t2_gland.voxels > 0.5, dwi_gland.voxels > 0.5
-    if not 0.5 < dwi.sum() / t2.sum() < 2:
-        return np.zeros(3)
-    return (
-        t2_gland.affine[:3, :3] @ np.subtract(ndimage.center_of_mass(dwi), ndimage.center_of_mass(t2))[::-1]
-    )
+def _beyond_drift_mm(shift_mm: Array, phase_vectors: Array) -> float:
+    """Measure the part of a shift that no drift explains, along whichever of the columns the phase runs."""
+    along_mm = np.abs(shift_mm @ phase_vectors).max()
+    return float(np.sqrt(max(shift_mm @ shift_mm - along_mm**2, 0)))
 
 
 def _slice_factors(field: Volume, t2_gland: Volume, dwi_gland: Volume) -> list[SliceFactors]:

@@ -14,26 +14,24 @@ DISC = np.hypot(POINTS[0, ..., 0], POINTS[0, ..., 1]) < 18
 
 def figures(field):
     block = Volume(np.ones(GRID.shape, np.float32), GRID.affine)
-    return LocalWarp.of(Volume(field, GRID.affine), block, BACKWARD).figures
+    return LocalWarp.of(Volume(field, GRID.affine), block, BACKWARD)
 
 
 def test_rigid_motion_is_bulk_shift_and_no_warp():
     result = figures(np.cross([0.03, -0.05, 0.08], POINTS) + np.array([3, 0, 4]))
-    assert result.local_p95_mm < 1e-3
-    assert result.bulk_shift_mm == pytest.approx(5, abs=1e-3)
+    assert result.p95_mm < 1e-3
+    assert result.shift_mm == pytest.approx([3, 0, 4], abs=1e-3)
 
 
 def test_shear_along_the_phase_axis_is_distortion_even_under_rotation():
     shear = 0.2 * POINTS[..., :1] * BACKWARD
-    assert figures(shear + np.cross([0, 0, 0.05], POINTS)).local_p95_mm == pytest.approx(
-        0.2 * 18.55, abs=0.02
-    )
+    assert figures(shear + np.cross([0, 0, 0.05], POINTS)).p95_mm == pytest.approx(0.2 * 18.55, abs=0.02)
 
 
 def test_the_posterior_figure_sees_what_the_whole_gland_dilutes():
     corner = (POINTS[..., 1] > 14) & (POINTS[..., 0] > 12)
     result = figures(7 * corner[..., None] * BACKWARD)
-    assert (result.local_p95_mm, result.posterior_p95_mm) == pytest.approx((0, 7), abs=1e-6)
+    assert (result.p95_mm, result.posterior_p95_mm) == pytest.approx((0, 7), abs=1e-6)
 
 
 def test_the_registration_factor_ignores_a_slices_rigid_motion():
