@@ -218,6 +218,7 @@ class ScanProtocol(Value):
     field_strength_t: float | None = None
     readout: Readout | None = None
     three_d: bool = False
+    endorectal_coil: bool = False
     phase_direction: PhaseDirection | None = None
     thickness_mm: float | None = None
     slice_spacing_mm: float | None = None
