@@ -1,32 +1,53 @@
 """Settings: `PQC_*` variables over a TOML file over safe defaults. docs/settings.md lists them."""
 
+import math
 import os
+import re
 import socket
-import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     DirectoryPath,
     Field,
     FilePath,
     IPvAnyNetwork,
     SecretStr,
+    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
+from prostate_qc import settings_sources
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.results import Limits, Role
 
-Port = Annotated[int, Field(ge=1, le=65535)]
-Duration = Annotated[float, Field(gt=0, le=100_000)]
+
+def _expanded(path: Any) -> Any:
+    if path == "":
+        raise ValueError("it is empty")
+    return os.path.expanduser(path) if isinstance(path, str | Path) else path  # noqa: PTH111
+
+
+def _listed(value: Any) -> Any:
+    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _host(host: str) -> str:
+    with suppress(ValueError):
+        return str(ip_address(host))
+    if not re.fullmatch(r"[\w.-]*[^\W\d][\w.-]*", host):
+        raise ValueError("give a host name or an IP address alone; the port is a setting of its own")
+    return host
 
 
 def _ae_title(title: str) -> str:
@@ -37,25 +58,32 @@ def _ae_title(title: str) -> str:
 
 
 AETitle = Annotated[str, AfterValidator(_ae_title)]
+Host = Annotated[str, AfterValidator(_host)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Duration = Annotated[float, Field(gt=0, le=100_000)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+File = Annotated[FilePath, BeforeValidator(_expanded)]
+CommaSeparated = BeforeValidator(_listed)
+IDENTIFIERS = ("serial_numbers", "station_names", "ae_titles")  # an image's own word before a router's
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 class RoleRule(Section):
     """Series whose description fits this pattern (`*` and `?`, in any letter case) get this role."""
 
-    description: str
+    description: Name
     role: Role
 
 
 class ScannerSettings(Section):
     """How a scanner's images are recognised, and how its series are read."""
 
-    ae_titles: list[AETitle] = []
-    station_names: list[str] = []
-    serial_numbers: list[str] = []
+    ae_titles: Annotated[list[AETitle], CommaSeparated] = []
+    station_names: Annotated[list[Name], CommaSeparated] = []
+    serial_numbers: Annotated[list[Name], CommaSeparated] = []
     rules: list[RoleRule] = []
 
 
@@ -77,39 +105,37 @@ class Sender(Section):
 
 
 class Pacs(Section):
-    host: str = Field(min_length=1)
+    host: Host
     port: Port = 104
     ae_title: AETitle
-    tls_ca: FilePath | None = None
+    tls_ca: File | None = None
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="PQC_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
-    )
+class Settings(Section):
+    """Everything that a site can set. `load_settings` fills it from the file and the environment."""
 
-    data_dir: Path = Path("data")
+    data_dir: Annotated[Path, BeforeValidator(_expanded)] = Path("data")
     database_url: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     ae_title: AETitle = "PROSTATE_QC"
     dicom_host: str = "127.0.0.1"
     dicom_port: Port = 11112
-    allowed_senders: Annotated[list[Sender], NoDecode] = []
-    dicom_tls_certificate: FilePath | None = None
-    dicom_tls_key: FilePath | None = None
-    dicom_tls_ca: FilePath | None = None
-    scanners: dict[str, ScannerSettings] = {}
+    allowed_senders: Annotated[list[Sender], CommaSeparated] = []
+    dicom_tls_certificate: File | None = None
+    dicom_tls_key: File | None = None
+    dicom_tls_ca: File | None = None
+    scanners: dict[Name, ScannerSettings] = {}
     pacs: Pacs | None = None
 
     api_token: SecretStr | None = None
     http_host: str = "127.0.0.1"
     http_port: Port = 8000
-    http_tls_certificate: FilePath | None = None
-    http_tls_key: FilePath | None = None
+    http_tls_certificate: File | None = None
+    http_tls_key: File | None = None
     http_allow_cleartext: bool = False
 
-    bundle: DirectoryPath | None = None
+    bundle: Annotated[DirectoryPath, BeforeValidator(_expanded)] | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     limits: Limits = Limits()
 
@@ -120,10 +146,16 @@ class Settings(BaseSettings):
     ignored_retention_days: Duration = 1.0
     min_free_mb: int = Field(1024, ge=0)
 
-    @field_validator("allowed_senders", mode="before")
+    @field_validator("scanners")
     @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    def _distinct(cls, scanners: dict[str, ScannerSettings]) -> dict[str, ScannerSettings]:
+        owners: dict[tuple[str, str], str] = {}
+        for name, scanner in scanners.items():
+            claims = [(key, value) for key in IDENTIFIERS for value in getattr(scanner, key)]
+            for key, value in [("name", name), *claims]:
+                if (owner := owners.setdefault((key, value.casefold()), name)) != name:
+                    raise ValueError(f"{owner} and {name} both have {value} as their {key.removesuffix('s')}")
+        return scanners
 
     @field_validator("log_level", mode="before")
     @classmethod
@@ -179,7 +211,7 @@ class Settings(BaseSettings):
         return self.data_dir / "api-token"
 
     def may_send(self, calling_ae: str, address: str) -> bool:
-        """Anyone may send to a listener on loopback that has no list; otherwise only listed senders may."""
+        """Tell whether a sender is listed. Anyone may send to a listener on loopback that has no list."""
         if not self.allowed_senders:
             return ip_address(self.dicom_host).is_loopback
         host = ip_address(address)
@@ -187,45 +219,54 @@ class Settings(BaseSettings):
         return any(sender.ae_title == calling_ae and host in sender.host for sender in self.allowed_senders)
 
     def scanner_name(self, calling_ae: str, station_name: str, serial_number: str) -> str:
-        """The scanner that an image came from. The image's own word counts before a router's AE title."""
-        for key, value in [
-            ("serial_numbers", serial_number),
-            ("station_names", station_name),
-            ("ae_titles", calling_ae),
-        ]:
+        """Name the scanner that an image came from. One that is not in the settings goes by its AE title."""
+        for key, value in zip(IDENTIFIERS, (serial_number, station_name, calling_ae), strict=True):
             for name, scanner in self.scanners.items():
                 if value and value.casefold() in map(str.casefold, getattr(scanner, key)):
                     return name
         return calling_ae
 
     def rules(self, scanner: str) -> list[RoleRule]:
+        """List the site's rules for the series of one scanner."""
         return self.scanners.get(scanner, ScannerSettings()).rules
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
-    """`overrides` that are not None, over the environment, over the file `config` or `PQC_CONFIG`."""
-    for name in os.environ:
-        field = name.lower().removeprefix("pqc_").partition("__")[0]
-        is_known = field in Settings.model_fields or field == "config" or field.startswith("test_")
-        if name.upper().startswith("PQC_") and not is_known:
-            raise ProstateQCError(f"{name} is not a setting; docs/settings.md lists them.")
+    """Read the file `config` or `PQC_CONFIG`, then the environment, then the `overrides` that are set."""
+    _check_time_zone(os.environ.get("TZ", ""))
     path = config or os.environ.get("PQC_CONFIG")
-    given = {name: value for name, value in overrides.items() if value is not None}
+    table = settings_sources.from_file(path) if path else {}
+    table = settings_sources.under_variables(table, Settings.model_fields)
+    table = settings_sources.merged(
+        table, {name: each for name, each in overrides.items() if each is not None}
+    )
     try:
-        stored = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-    except (OSError, ValueError) as error:
-        raise ProstateQCError(f"Cannot read the settings file {path}: {error}") from error
-    try:
-        return Settings(**_merged(_merged(stored, EnvSettingsSource(Settings)()), given))
-    except SettingsError as error:
-        raise ProstateQCError(f"Wrong setting, which must be JSON: {error}") from error
+        settings = Settings.model_validate(table)
     except ValidationError as error:  # its own text would quote the value, which may be a secret
         raise ProstateQCError(" ".join(_complaint(e["loc"], e["msg"]) for e in error.errors())) from None
+    if complaints := list(_misread(table, settings.model_dump(), ())):
+        raise ProstateQCError(" ".join(complaints))
+    return settings
 
 
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    tables = [key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict)]
-    return under | over | {key: _merged(under[key], over[key]) for key in tables}
+def _misread(given: Any, read: Any, location: tuple[str, ...]) -> Iterator[str]:
+    """Find what pydantic takes for a number, but nobody meant as one."""
+    if isinstance(given, dict) and isinstance(read, dict):
+        for key in sorted(given.keys() & read.keys()):
+            yield from _misread(given[key], read[key], (*location, key))
+    elif isinstance(given, bool) and not isinstance(read, bool):
+        yield _complaint(location, "it cannot be true or false")
+    elif isinstance(read, float) and not math.isfinite(read):
+        yield _complaint(location, "it must be a finite number")
+
+
+def _check_time_zone(zone: str) -> None:
+    """The C library reads a mistyped zone as UTC. Its own rules, such as `CET-1CEST`, have digits."""
+    if zone and not re.search(r"\d|^[:/]|^(UTC|GMT)$", zone):
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ProstateQCError(f"Wrong setting TZ: there is no time zone called {zone}.") from None
 
 
 def _complaint(location: tuple[int | str, ...], message: str) -> str:

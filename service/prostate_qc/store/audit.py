@@ -1,12 +1,15 @@
 """The audit trail: who sent, viewed, labelled and changed what. It names studies by UID, never patients."""
 
 from collections.abc import Collection
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import date, datetime, time
 
-from sqlalchemy import select, update
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from prostate_qc.store import search
 from prostate_qc.store.columns import Base, now
+from prostate_qc.store.tables import Study
 
 
 class AuditEntry(Base):
@@ -28,21 +31,57 @@ def record(
 
 
 def forget(session: Session, study_uids: Collection[str]) -> None:
-    """Keep who acted and when, but nothing that leads back to these studies."""
-    theirs = AuditEntry.study_instance_uid.in_(study_uids)
+    """Keep who acted and when, but nothing that leads back to these studies, which are gone.
+
+    A UID that another patient's study still has is left alone: its entries are that patient's too.
+    """
+    in_use = session.scalars(select(Study.study_uid).where(Study.study_uid.in_(study_uids)))
+    theirs = AuditEntry.study_instance_uid.in_({*study_uids} - {*in_use})
     session.execute(update(AuditEntry).where(theirs).values(study_instance_uid=None, detail="erased"))
 
 
-def entries(
-    session: Session,
-    *,
-    actor: str | None = None,
-    action: str | None = None,
-    study_uid: str | None = None,
-    limit: int,
-    offset: int = 0,
-) -> list[AuditEntry]:
-    """Newest first."""
-    wanted = {"actor": actor, "action": action, "study_instance_uid": study_uid}
-    query = select(AuditEntry).filter_by(**{name: value for name, value in wanted.items() if value})
-    return list(session.scalars(query.order_by(AuditEntry.id.desc()).limit(limit).offset(offset)))
+@dataclass(frozen=True)
+class Question:
+    """Which entries are wanted; an empty value matches all. The days are the site's, and both count.
+
+    `patient` is part of a name, ID or accession number. Patients who share a study UID share its entries.
+    """
+
+    actor: str | None = None
+    action: str | None = None
+    study_uid: str | None = None
+    patient_id: str | None = None
+    patient: str | None = None
+    since: date | None = None
+    until: date | None = None
+
+
+def matching(wanted: Question) -> Select[AuditEntry]:
+    """Select the entries that answer a question, newest first."""
+    exact = {"actor": wanted.actor, "action": wanted.action, "study_instance_uid": wanted.study_uid}
+    query = select(AuditEntry).filter_by(**{name: value for name, value in exact.items() if value})
+    of_studies = []
+    if wanted.patient_id:
+        of_studies.append(Study.patient_id == wanted.patient_id)
+    if wanted.patient and wanted.patient.strip():
+        of_studies.append(Study.id.in_(search.matching(wanted.patient)))
+    if of_studies:
+        query = query.where(AuditEntry.study_instance_uid.in_(select(Study.study_uid).where(*of_studies)))
+    if wanted.since:
+        query = query.where(AuditEntry.at >= _moment(wanted.since, time.min))
+    if wanted.until:
+        query = query.where(AuditEntry.at <= _moment(wanted.until, time.max))
+    return query.order_by(AuditEntry.id.desc())
+
+
+def actions(session: Session) -> list[str]:
+    """List the kinds of action that occur, by stepping through their index rather than reading all of it."""
+    found = [""]
+    while after := session.scalar(select(func.min(AuditEntry.action)).where(AuditEntry.action > found[-1])):
+        found.append(after)
+    return found[1:]
+
+
+def _moment(day: date, at: time) -> datetime:
+    """Give a time of day at the site, within the years that every time zone can express."""
+    return datetime.combine(min(max(day, date(1971, 1, 1)), date(9998, 1, 1)), at).astimezone()

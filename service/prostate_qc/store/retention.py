@@ -199,9 +199,3 @@ def _empty(folder: Path, but_for: set[str]) -> int:
     for stray in {*doomed} - {*files} if but_for else [folder]:
         shutil.rmtree(stray, ignore_errors=True)
     return len(files)
-
-
-def delete_leftovers(store: Store) -> None:
-    from prostate_qc.store.leftovers import delete_leftovers
-
-    delete_leftovers(store)

@@ -37,6 +37,7 @@ class Caller:
     in_browser: bool = False
 
     def is_at_least(self, role: Access) -> bool:
+        """Tell whether the caller may do what this role may."""
         order = list(Access)
         return order.index(self.role) >= order.index(role)
 
@@ -75,19 +76,23 @@ _BY_COOKIE = (
 
 
 def bearer_of(session: Session, secret: str) -> Caller | None:
+    """Find whose token this is. None if it is unknown or revoked."""
     row = session.execute(_BY_TOKEN, {"digest": _digest(secret)}).first()
     return Caller(row.name, row.role) if row else None
 
 
 def signed_in_with(session: Session, cookie: str) -> Caller | None:
+    """Find whose browser session this is. None if it has ended."""
     row = session.execute(_BY_COOKIE, {"digest": _digest(cookie), "now": now()}).first()
     return Caller(row.name, row.role, in_browser=True) if row else None
 
 
 def create(session: Session, name: str, role: Access, *, by: str) -> str:
-    """The new token's secret, which cannot be had again."""
+    """Make a token and return its secret, which cannot be had again."""
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()) or "/" in name:
         raise ProstateQCError(f"A token's name has 1 to {LONGEST_NAME} characters, no slash, no outer space.")
+    if not name.strip("."):  # in an address, dots mean a folder
+        raise ProstateQCError("A token's name needs more than dots.")
     secret = _new_secret()
     if name in (CONFIGURED, GENERATED) or not _add(session, name, role, secret):
         raise ProstateQCError(
@@ -107,6 +112,7 @@ def revoke(session: Session, name: str, *, by: str) -> Token | None:
 
 
 def listed(session: Session) -> list[Token]:
+    """List every token, revoked ones too, oldest first."""
     return list(session.scalars(select(Token).order_by(Token.created_at)))
 
 
@@ -126,7 +132,7 @@ def ensure_first_token(store: Store) -> bool:
 
 
 def sign_in(session: Session, caller: Caller, *, wall_display: bool) -> str:
-    """A new session's cookie. A wall display stands unattended, so it gets a technologist's rights only."""
+    """Open a session and return its cookie. An unattended wall display gets a technologist's rights."""
     cookie = _new_secret()
     role, lasts = (Access.TECHNOLOGIST, WALL_DISPLAY) if wall_display else (caller.role, SHIFT)
     session.execute(delete(BrowserSession).where(BrowserSession.expires_at < now()))
@@ -138,6 +144,7 @@ def sign_in(session: Session, caller: Caller, *, wall_display: bool) -> str:
 
 
 def sign_out(session: Session, cookie: str) -> None:
+    """End one browser session."""
     session.execute(delete(BrowserSession).where(BrowserSession.digest == _digest(cookie)))
 
 

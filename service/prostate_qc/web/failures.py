@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def handle_failures(app: FastAPI) -> None:
+    """Give each kind of error its status. A page without a session leads to the sign-in page."""
+
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
         if error.status_code == 401 and _is_browsing(request):

@@ -1,14 +1,16 @@
 """The shapes that requests and answers share."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, Self
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
 from pydantic_core import to_json
 
 # PostgreSQL cannot store or compare a NUL.
 Text = Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00]*$")]
+Day = Annotated[date | None, BeforeValidator(lambda day: day or None)]  # a form sends an empty one
 
 
 class Body(BaseModel):
@@ -34,7 +36,7 @@ class Problem(BaseModel):
 
 
 def problems(meanings: dict[int, str]) -> dict[int | str, dict[str, Any]]:
-    """A route's `responses` for the OpenAPI document."""
+    """Make a route's `responses` for the OpenAPI document."""
     return {status: {"model": Problem, "description": text} for status, text in meanings.items()}
 
 

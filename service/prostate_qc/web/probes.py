@@ -1,13 +1,16 @@
 """What operations ask: is it alive, can it assess, and how is it doing."""
 
+from dataclasses import dataclass
+
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from pydantic import BaseModel, Field
 
-from prostate_qc.store import metrics
+from prostate_qc.store import metrics, scanners
+from prostate_qc.store.blinding import Sight
 from prostate_qc.store.readiness import readiness
 from prostate_qc.web.access import Technologist
-from prostate_qc.web.context import Ctx
+from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import COMMON_PROBLEMS
 
 router = APIRouter(tags=["operations"])
@@ -19,7 +22,17 @@ class Health(BaseModel):
 
 class Readiness(BaseModel):
     ready: bool
-    parts: dict[str, bool] = Field(description="Database, listener, both workers and free disk space")
+    parts: dict[str, bool] = Field(
+        description="Database, listener, both workers, and a disk with room that takes a write"
+    )
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
 
 
 @router.get("/healthz")
@@ -39,6 +52,12 @@ def ready(store: Ctx, response: Response) -> Readiness:
 @router.get(
     "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}, **COMMON_PROBLEMS}
 )
-def read_metrics(store: Ctx, _: Technologist) -> Response:
-    """Prometheus metrics of all roles."""
-    return Response(metrics.render(store), media_type=CONTENT_TYPE_LATEST)
+def read_metrics(store: Ctx, db: Db, caller: Technologist) -> Response:
+    """Prometheus metrics of all roles. Verdicts in shadow mode are withheld from all but administrators."""
+    sight = Sight.of_totals(db, caller)
+    validated = {scanner.name: scanner.validated for scanner in scanners.profiles(db)}
+    families = [
+        *metrics.collect(store, db, sight),
+        metrics.gauge("pqc_scanner_validated", "1 while its validation holds", ["scanner"], validated),
+    ]
+    return Response(generate_latest(_Collected(families)), media_type=CONTENT_TYPE_LATEST)

@@ -8,12 +8,12 @@ from typer.testing import CliRunner
 
 from prostate_qc.cli.main import app as cli
 from prostate_qc.settings import Settings
-from prostate_qc.store import scanners, tokens
+from prostate_qc.store import tokens
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.tokens import BrowserSession, Token
 from tests.harness.service import Service
-from tests.harness.web import add_study, attempt, unique
+from tests.harness.web import unique
 
 FROM_PAGE = {"X-Requested-With": "prostate-qc"}
 PAGES = ["/", "/studies", "/trends", "/labels", "/prototypes", "/administration", "/audit", "/docs"]
@@ -59,6 +59,9 @@ def test_only_an_administrator_administers(api):
         "DELETE tokens/x",
         "GET audit",
         "POST erasures",
+        "POST erasures/preview",
+        "POST senders",
+        "DELETE refusals",
         "PATCH scanners/x",
     ]:
         method, path = request.split()
@@ -129,32 +132,41 @@ def test_an_oversized_body_is_refused(api):
     assert api.http.post("/api/v1/tokens", json={"name": "x" * 2**21, "role": "reader"}).status_code == 413
 
 
-def test_the_audit_trail_merges_polls_and_forgets_an_erased_patient(api):
-    study = add_study(api.store, verdict := attempt("rescan", 8))
-    staff = api.client(api.token("technologist", name := unique("console")))
-    address = f"/api/v1/studies/{study.study_instance_uid}"
-    for _ in range(3):
-        staff.get(address)
-    staff.put(f"/api/v1/assessments/{verdict.id}/action", json={"action": "rescanned"})
-
-    def trail():
-        entries = api.http.get("/api/v1/audit", params={"actor": name}).json()
-        return sorted((entry["action"], entry["study_instance_uid"]) for entry in entries)
-
-    assert trail() == [("rescanned", study.study_instance_uid), ("viewed", study.study_instance_uid)]
-    assert api.http.post("/api/v1/erasures", json={"patient_id": study.patient_id}).json() == {"studies": 1}
-    assert api.http.get(address).status_code == 404
-    assert trail() == [("rescanned", None), ("viewed", None)]
-    assert study.patient_id not in api.http.get("/api/v1/audit").text
+def test_a_mistyped_parameter_is_refused_on_every_route(api):
+    for path, methods in api.http.get("/openapi.json").json()["paths"].items():
+        for method in methods if path.startswith("/api/") else ():
+            answer = api.http.request(method, re.sub("{.*?}", "1", path), params={"patientid": "P1"})
+            assert (answer.status_code, "'patientid'" in answer.text) == (422, True), (method, path)
+    twice = api.http.get("/api/v1/studies?patient_id=P1&patient_id=")
+    assert (twice.status_code, "only once" in twice.text) == (422, True)
 
 
-def test_refusals_are_counted_and_bounded(api):
-    with api.store.write() as session:
-        for number in [*range(scanners.REFUSALS_KEPT + 5), 50]:
-            scanners.note_refusal(session, f"AE{number}", "192.0.2.1", "Not a listed sender.")
-    refusals = api.http.get("/api/v1/refusals").json()
-    assert len(refusals) == scanners.REFUSALS_KEPT
-    assert (refusals[0]["calling_ae"], refusals[0]["count"]) == ("AE50", 2)
+def test_an_ended_session_is_told_to_sign_in_and_a_program_to_send_its_token(api):
+    browser = api.client()
+    assert "Bearer" in browser.get("/api/v1/studies").text
+    for headers in (FROM_PAGE, {"Cookie": "pqc_session=ended"}, {"Sec-Fetch-Site": "same-origin"}):
+        answer = browser.get("/api/v1/studies", headers=headers)
+        assert (answer.status_code, answer.json()["detail"]) == (
+            401,
+            "Your session has ended. Sign in again.",
+        )
+    page = browser.get("/audit?patient=x", headers={"Accept": "text/html"})
+    assert page.headers["location"] == "/sign-in?next=%2Faudit%3Fpatient%3Dx"
+
+
+def test_the_openapi_document_names_each_routes_role(api):
+    paths = api.http.get("/openapi.json").json()["paths"]
+    assert paths["/api/v1/erasures"]["post"]["description"].endswith("**Role:** administrator")
+    assert paths["/api/v1/studies"]["get"]["description"].endswith("**Role:** technologist")
+
+
+def test_a_token_with_an_odd_name_is_refused_or_can_be_revoked(api):
+    assert api.http.post("/api/v1/tokens", json={"name": "..", "role": "reader"}).status_code == 422
+    with api.store.write() as session:  # as release 0.1.0 allowed
+        session.add(Token(name=".", role="reader", digest="none"))
+    api.token("reader", odd := unique("?#%2F &\\ü"))
+    for name in (".", odd):
+        assert api.http.delete("/api/v1/tokens", params={"name": name}).json()["revoked_at"]
 
 
 def test_the_first_token_is_generated_once_and_a_replaced_one_stops_working(store):

@@ -1,19 +1,22 @@
-"""REST: tokens, the audit trail and erasure. All of it is for administrators."""
+"""REST: tokens and the audit trail, which are for administrators."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from prostate_qc.store import audit, tokens
-from prostate_qc.store.erasure import erase_patient
 from prostate_qc.store.tokens import Access
 from prostate_qc.web.access import Administrator
 from prostate_qc.web.context import Ctx, Db
-from prostate_qc.web.fields import Body, Paging, Row, Text, problems
+from prostate_qc.web.fields import Body, Day, Row, Text, problems
+from prostate_qc.web.paging import Paging
 from prostate_qc.web.read_audit import Views
 
 router = APIRouter(prefix="/api/v1", tags=["administration"])
+
+NOT_REVOKED = problems({404: "No such token", 409: "It is the caller's own"})
 
 
 class NewToken(Body):
@@ -42,14 +45,6 @@ class Entry(Row):
     detail: str
 
 
-class Erasure(Body):
-    patient_id: str = Field(min_length=1)
-
-
-class Erased(BaseModel):
-    studies: int
-
-
 @router.get("/tokens")
 def list_tokens(_: Administrator, db: Db) -> list[ListedToken]:
     """Every token, revoked ones included, without its secret."""
@@ -64,9 +59,10 @@ def create_token(caller: Administrator, store: Ctx, wanted: NewToken) -> Created
     return CreatedToken(name=wanted.name, role=wanted.role, token=secret)
 
 
-@router.delete("/tokens/{name}", responses=problems({404: "No such token", 409: "It is the caller's own"}))
+@router.delete("/tokens/{name}", responses=NOT_REVOKED)
+@router.delete("/tokens", responses=NOT_REVOKED, name="revoke_token_of_any_name")
 def revoke_token(caller: Administrator, store: Ctx, name: Text) -> ListedToken:
-    """End a token, and the browser sessions opened with it, at once."""
+    """End a token, and the browser sessions opened with it, at once. A name like `.` needs `?name=`."""
     if name == caller.name:
         raise HTTPException(409, "This would lock you out. Revoke it with another administrator's token.")
     with store.write() as session:
@@ -82,30 +78,15 @@ def read_audit(
     db: Db,
     views: Views,
     page: Paging,
-    response: Response,
     actor: Text | None = None,
     action: Text | None = None,
     study_instance_uid: Text | None = None,
+    patient_id: Text | None = None,
+    patient: Annotated[Text | None, Query(description="Part of a name, ID or accession number")] = None,
+    since: Annotated[Day, Query(description="The first day, in the site's time zone")] = None,
+    until: Annotated[Day, Query(description="The last day")] = None,
 ) -> list[Entry]:
     """Who sent, viewed, labelled and changed what, newest first."""
     views.write()
-    found = audit.entries(
-        db, actor=actor, action=action, study_uid=study_instance_uid, limit=page.limit + 1, offset=page.offset
-    )
-    response.headers.update(page.headers(has_more=len(found) > page.limit))
-    return [Entry.model_validate(entry) for entry in found[: page.limit]]
-
-
-@router.post("/erasures", responses=problems({404: "No study has this patient ID"}))
-def erase(caller: Administrator, store: Ctx, views: Views, erasure: Erasure) -> Erased:
-    """Erase every study of one patient: images, results, labels and actions. This cannot be undone.
-
-    The ID travels in the body so that no proxy's log keeps it.
-    """
-    views.write()
-    count = erase_patient(store, erasure.patient_id)
-    if not count:
-        raise HTTPException(404, "No study has this patient ID.")
-    with store.write() as session:
-        audit.record(session, caller.name, "erased_patient", detail=f"studies: {count}")
-    return Erased(studies=count)
+    wanted = audit.Question(actor, action, study_instance_uid, patient_id, patient, since, until)
+    return [Entry.model_validate(entry) for entry in page.rows(db, audit.matching(wanted))]

@@ -1,4 +1,4 @@
-"""The API's reference."""
+"""The API's reference: Swagger UI on our OpenAPI document, with no file from the internet."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -10,4 +10,4 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/docs")
 def reference_page(request: Request, caller: Technologist) -> Response:
-    return render(request, caller, "reference.html", api=request.app.openapi())
+    return render(request, caller, "reference.html")
