@@ -124,7 +124,7 @@ class Study:
 
     @property
     def faults(self):
-        return [fault.code for fault in self.attempt.faults]
+        return [fault.code for scan in (self.attempt, self.attempt.t2) if scan for fault in scan.faults]
 
     @property
     def pairs(self):

@@ -34,10 +34,13 @@ class Frame(Value):
     orientation: Orientation
     content: Content = Content.MAGNITUDE
     b_value: float | None = None
+    nominal_b: float | None = None  # what the protocol asked for, where a vendor states that too
     gradient: Vector | None = None
+    gradient_length: float | None = None  # where a vendor scales it to give a lower b-value
     echo_time_ms: float | None = None
     slope: float = 1.0
     intercept: float = 0.0
+    sketch: str = ""  # see `sketch.py`; of some frames only, and of none that is compressed
 
 
 class Pixels(Value):
@@ -106,6 +109,7 @@ class Header(Value):
     series_number: int | None = None
     instance_number: int | None = None
     acquired_at: datetime | None = None
+    states_acquisition_time: bool = False  # or `acquired_at` is that of the series, the content or the study
     damage: Note | None = None
     technique: Technique = Technique()
     pixels: Pixels | None = None
@@ -135,6 +139,7 @@ class Header(Value):
 
     @property
     def own(self) -> bool:
+        """Whether it is one of our own results, routed back to us."""
         return self.manufacturer == MANUFACTURER and not self.frames
 
     @property

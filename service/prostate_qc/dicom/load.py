@@ -31,6 +31,7 @@ class DiffusionImages:
     adc: Stack | None = None
     unlabelled: Stack | None = None
     phase_axis: PhaseAxis | None = None
+    is_one_acquisition: bool = True
 
     @property
     def stacks(self) -> list[Stack]:

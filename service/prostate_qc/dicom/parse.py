@@ -12,11 +12,14 @@ from prostate_qc.dicom import limits, mosaic, vendors
 from prostate_qc.dicom.elements import FRAME_GROUPS, PIXEL_DATA, Elements, Reader
 from prostate_qc.dicom.header import Frame, Header, Orientation, Pixels
 from prostate_qc.dicom.limits import CANNOT_UNDERSTAND, Refused, check_limit
+from prostate_qc.dicom.pixels import stored_frames
+from prostate_qc.dicom.sketch import sketch_of
 from prostate_qc.errors import UnusableImage
 from prostate_qc.results import Note
 
 MAX_POSITION_MM = 10_000
 PIXEL_RANGE_MM = (0.01, 50)
+MAX_SKETCHES = 200  # of one object; more than a clinical DWI has frames
 
 # Wider than the standard, for de-identifiers that write hashes; narrow enough for a path or a URL.
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z._-]{0,63}")
@@ -29,6 +32,7 @@ _FRAME_MACROS = (
     "MRImageFrameTypeSequence",
     "MRDiffusionSequence",
     "MREchoSequence",
+    "FrameContentSequence",
     "UnassignedSharedConvertedAttributesSequence",
     "UnassignedPerFrameConvertedAttributesSequence",
 )
@@ -43,7 +47,7 @@ _TECHNIQUE_MACROS = (
 
 
 def read_header(data: bytes) -> Header:
-    """Raises `Refused` for an object past a limit or that belongs nowhere. Lesser damage is recorded."""
+    """Read an object's header, recording any damage. Past a limit, or without UIDs, it is `Refused`."""
     check_limit(len(data), limits.MAX_OBJECT_BYTES, "bytes")
     if len(data) > len(_ITEM) * limits.MAX_ITEMS:
         check_limit(data.count(_ITEM), limits.MAX_ITEMS, "sequence items")
@@ -51,14 +55,10 @@ def read_header(data: bytes) -> Header:
     if reader.transfer_syntax == uid.DeflatedExplicitVRLittleEndian:
         raise Refused(CANNOT_UNDERSTAND, "unsupported_encoding", "Deflated objects are not read.")
     image = reader.until(FRAME_GROUPS)
-    uids = {
-        "sop_class_uid": _uid(image, "SOPClassUID"),
-        "sop_instance_uid": _uid(image, "SOPInstanceUID"),
-        "study_instance_uid": _uid(image, "StudyInstanceUID"),
-        "series_instance_uid": _uid(image, "SeriesInstanceUID"),
-    }
+    uids = _uids(image)
     # Colour maps and screen shots come as MR Image Storage too.
-    if uids["sop_class_uid"] not in limits.MR_CLASSES or image.integer("SamplesPerPixel") == 3:
+    is_coloured = image.integer("SamplesPerPixel") == 3 or "COLOR" in image.code("PhotometricInterpretation")
+    if uids["sop_class_uid"] not in limits.MR_CLASSES or is_coloured:
         return Header(**uids, **_labels(image))
     _check_size(image)
 
@@ -78,6 +78,24 @@ def read_header(data: bytes) -> Header:
     return Header(**uids, **labels, technique=technique, **layout)
 
 
+def read_labels(start: bytes) -> Header | None:
+    """Read whose and what an object is from its first bytes alone. None if they do not say."""
+    image = Reader(start).until(FRAME_GROUPS)
+    try:
+        return Header(**_uids(image), **_labels(image))
+    except Refused:
+        return None
+
+
+def _uids(image: Elements) -> dict[str, Any]:
+    return {
+        "sop_class_uid": _uid(image, "SOPClassUID"),
+        "sop_instance_uid": _uid(image, "SOPInstanceUID"),
+        "study_instance_uid": _uid(image, "StudyInstanceUID"),
+        "series_instance_uid": _uid(image, "SeriesInstanceUID"),
+    }
+
+
 def _uid(image: Elements, keyword: str) -> str:
     value = image.code(keyword)
     if not _UID.fullmatch(value):
@@ -88,6 +106,7 @@ def _uid(image: Elements, keyword: str) -> str:
 
 def _labels(image: Elements) -> dict[str, Any]:
     region = image.code("BodyPartExamined") or image.nested("AnatomicRegionSequence").code("CodeMeaning")
+    acquired_at = _time_of(image, "AcquisitionDateTime", "FrameAcquisitionDateTime", "Acquisition")
     return {
         "frame_of_reference_uid": image.code("FrameOfReferenceUID"),
         "patient_id": image.text("PatientID"),
@@ -101,17 +120,18 @@ def _labels(image: Elements) -> dict[str, Any]:
         "series_description": image.text("SeriesDescription"),
         "protocol_name": image.text("ProtocolName"),
         "body_part": region.upper(),
-        "coil_name": image.code("ReceiveCoilName"),
-        "software_version": image.code("SoftwareVersions"),
+        "coil_name": vendors.coil(image),
+        "software_version": " ".join(image.text("SoftwareVersions").replace("\\", " ").split()),
         "series_number": image.integer("SeriesNumber"),
         "instance_number": image.integer("InstanceNumber"),
-        "acquired_at": _acquired_at(image),
+        "acquired_at": acquired_at or _time_of(image, "Series", "Content", "Study"),
+        "states_acquisition_time": acquired_at is not None,
     }
 
 
-def _acquired_at(image: Elements) -> datetime | None:
-    """The scanner's own clock, to the second."""
-    for event in ("AcquisitionDateTime", "Acquisition", "Series", "Content", "Study"):
+def _time_of(image: Elements, *events: str) -> datetime | None:
+    """Read the scanner's own clock, to the second, at the first of the events that it is stated for."""
+    for event in events:
         if event.endswith("DateTime"):
             stamp = image.code(event)
         else:
@@ -178,28 +198,44 @@ def _layout(views: list[Elements], pixels: Pixels, data: bytes) -> dict[str, Any
     if len(views) != pixels.count:
         raise _impossible("position for each frame")
     pixel_mm = (spacing[1], spacing[0])
+    sketches = _sketches(pixels, pixel_mm, data)
     if mosaic.is_tiled(image):
         tiles = mosaic.tiles(image, pixels, _orientation(image), pixel_mm, data)
-        first = _frame(image, tiles.positions_mm[0])
+        first = _frame(image, tiles.positions_mm[0], sketches.get(0, ""))  # that of the whole sheet
         frames = [first.model_copy(update={"position_mm": _position(at)}) for at in tiles.positions_mm]
         rows, columns = tiles.rows, tiles.columns
     else:
-        frames = [_frame(view, view.numbers("ImagePositionPatient")) for view in views]
+        frames = [
+            _frame(view, view.numbers("ImagePositionPatient"), sketches.get(number, ""))
+            for number, view in enumerate(views)
+        ]
         rows, columns = pixels.rows, pixels.columns
     return {"pixels": pixels, "rows": rows, "columns": columns, "pixel_mm": pixel_mm, "frames": frames}
 
 
-def _frame(image: Elements, position_mm: tuple[float, ...]) -> Frame:
+def _sketches(pixels: Pixels, pixel_mm: tuple[float, float], data: bytes) -> dict[int, str]:
+    """Sketch the frames, by number, unless that takes a decoder: those may crash on damaged streams."""
+    if uid.UID(pixels.transfer_syntax).is_encapsulated:
+        return {}
+    numbers = range(0, pixels.count, math.ceil(pixels.count / MAX_SKETCHES))
+    planes = stored_frames(data, pixels, numbers)
+    return {number: sketch_of(plane, pixel_mm) for number, plane in zip(numbers, planes, strict=True)}
+
+
+def _frame(image: Elements, position_mm: tuple[float, ...], sketch: str) -> Frame:
     b_value = vendors.b_value(image)
     return Frame(
         position_mm=_position(position_mm),
         orientation=_orientation(image),
         content=vendors.content(image),
         b_value=b_value,
+        nominal_b=None if b_value is None else vendors.nominal_b(image),
         gradient=vendors.gradient(image) if b_value else None,
+        gradient_length=vendors.gradient_length(image) if b_value else None,
         echo_time_ms=abs(image.number("EffectiveEchoTime") or image.number("EchoTime") or 0) or None,
         slope=image.number("RescaleSlope") or 1.0,
         intercept=image.number("RescaleIntercept") or 0.0,
+        sketch=sketch,
     )
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from prostate_qc.dicom.copies import without_copies
 from prostate_qc.dicom.header import Content, Header
 from prostate_qc.dicom.limits import MR_CLASSES
 from prostate_qc.dicom.roles import content_of, role_of, ruled_role
+from prostate_qc.dicom.shells import as_stated, by_shell
 from prostate_qc.dicom.stack import Slice, Stack, commonest_geometry
 from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.results import Note, Role, SeriesDocument
@@ -39,7 +41,8 @@ _CONTENT_OF_ROLE = {Role.ADC: Content.ADC, Role.CALCULATED_DWI: Content.CALCULAT
 class Series:
     """`stacks` holds its main images by b-value, or under None. `adc` is a map inside a diffusion series.
 
-    `header` is that of its first image. It has several `uids` if each position was given its own.
+    `header` is that of its first image. It has several `uids` if each position was given its own, or if it
+    stands for copies of itself. A `remark` says why it was set aside.
     """
 
     header: Header
@@ -51,10 +54,17 @@ class Series:
     adc: Stack | None = None
     ended_at: datetime | None = None
     faults: tuple[Note, ...] = ()
+    remark: Note | None = None
 
     @property
     def uid(self) -> str:
         return self.uids[0]
+
+    @property
+    def own_uids(self) -> set[str]:
+        """Those that its images bear, without its copies'."""
+        stacks = self.stacks.values()
+        return {self.uid, *(each.header.series_instance_uid for stack in stacks for each in stack.slices)}
 
     @property
     def name(self) -> str:
@@ -96,33 +106,34 @@ class Series:
         return self.seconds_from(other) <= SAME_ACQUISITION_S and self.is_like(other)
 
     def document(self, remarks: Iterable[Note] = ()) -> SeriesDocument:
+        """Describe the series for the study document."""
         header = self.stack.header if self.stacks else self.header
-        weighted = self.stacks.values() if self.role in (Role.DWI, Role.CALCULATED_DWI) else []
-        stated = {each.frame.b_value for stack in weighted for each in stack.slices}
         return SeriesDocument(
             series_instance_uid=self.uid,
             series_number=header.series_number,
             description=header.series_description,
             role=self.role,
-            b_values=sorted(b_value for b_value in stated if b_value is not None),
+            b_values=sorted({each for b in self.b_values for each in as_stated(b, self.stacks[b].slices)}),
             rows=header.rows,
             columns=header.columns,
             slices=max((stack.positions for stack in self.stacks.values()), default=0),
             phase_axis=header.technique.phase_axis,
-            notes=[*self.faults, *remarks],
+            notes=[*self.faults, *filter(None, [self.remark]), *remarks],
         )
 
 
 def series_name(number: int | None) -> str:
+    """Name a series as messages do."""
     return "the unnumbered series" if number is None else f"series {number}"
 
 
 def same_frame(first: Header, second: Header) -> bool:
-    """A frame of reference that a de-identifier removed is taken to be the study's."""
+    """Tell whether two images share a frame of reference. One that was removed counts as the study's."""
     return len({first.frame_of_reference_uid, second.frame_of_reference_uid} - {""}) < 2
 
 
 def no_rules(scanner: str) -> Sequence[RoleRule]:
+    """Stand in for the rules of a site that has none."""
     return ()
 
 
@@ -130,12 +141,13 @@ def read_series(headers: Iterable[Header], rules: Rules = no_rules) -> list[Seri
     """The series of one study, oldest first, whatever the order of `headers`."""
     found = sorted((_series(group, rules) for group in _grouped(headers)), key=lambda series: series.order)
     sources = [series for series in found if series.role == Role.DWI and len(series.b_values) > 1]
-    return [
+    found = [
         replace(series, role=Role.CALCULATED_DWI, content=Content.CALCULATED)
         if any(_is_calculated_from(series, source) for source in sources)
         else series
         for series in found
     ]
+    return without_copies(found)
 
 
 def stack_faults(stacks: Sequence[Stack], name: str) -> list[Note]:
@@ -146,16 +158,10 @@ def stack_faults(stacks: Sequence[Stack], name: str) -> list[Note]:
         faults.append(Note(code="missing_slice", text=text))
     if not all(stack.even for stack in stacks):
         faults.append(Note(code="uneven_slices", text=f"The slices of {name} do not form an even stack."))
-    if any(len(stack.repeats) > 1 or not _coincide(stack, stacks[0]) for stack in stacks):
+    if any(len(stack.repeats) > 1 or not stack.coincides_with(stacks[0]) for stack in stacks):
         text = f"Some slices of {name} have fewer images than others, so part of it is missing."
         faults.append(Note(code="unequal_slices", text=text))
     return faults
-
-
-def _coincide(stack: Stack, other: Stack) -> bool:
-    if stack is other:
-        return True
-    return stack.positions == other.positions and min(stack.share_of(other), other.share_of(stack)) == 1
 
 
 def _grouped(headers: Iterable[Header]) -> list[list[Header]]:
@@ -203,7 +209,7 @@ def _series(headers: list[Header], rules: Rules) -> Series:
     if ruled := ruled_role(header, rules(header.scanner)):
         role, content = ruled, _CONTENT_OF_ROLE.get(ruled, Content.MAGNITUDE)
     else:
-        content = content_of(main) if content == Content.MAGNITUDE else content
+        content = content_of(main)
         role = role_of(main, content)
         if role == Role.T2 and len(main) < MIN_MAIN_SHARE * (len(main) + strays):
             role = Role.OTHER
@@ -234,25 +240,14 @@ def _stacks(slices: list[Slice], role: Role) -> dict[float | None, Stack]:
         }
     if role not in (Role.DWI, Role.CALCULATED_DWI):
         return {None: Stack.of(slices)}
-
-    stated = sorted({each.frame.b_value for each in slices if each.frame.b_value is not None})
-    shells: dict[float | None, float | None] = {None: None}
-    shell = -1e9
-    for b_value in stated:  # scanners that state the effective b-value vary it by direction
-        shell = shell if b_value - shell <= max(5, 0.03 * b_value) else b_value
-        shells[b_value] = shell
-    omits_zero = bool(stated) and stated[0] > 0 and slices[0].header.technique.omits_b_zero
-    by_shell: dict[float | None, list[Slice]] = defaultdict(list)
-    for each in slices:
-        if each.frame.b_value is None and omits_zero and not each.header.technique.derived:
-            by_shell[0.0].append(each._replace(frame=each.frame.model_copy(update={"b_value": 0.0})))
-        else:
-            by_shell[shells[each.frame.b_value]].append(each)
-    return {b: Stack.of(by_shell[b]) for b in sorted(by_shell, key=lambda b: (b is None, b))}
+    return {b_value: Stack.of(shell) for b_value, shell in by_shell(slices).items()}
 
 
 def _is_calculated_from(series: Series, source: Series) -> bool:
-    """With every name stripped, a calculated image is a derived lone b-value that its source lacks."""
+    """With every name stripped, a calculated image is a derived lone b-value that its source lacks.
+
+    It bears its source's time, unless it was made afterwards, and then it says that it was processed.
+    """
     technique = series.header.technique
     return (
         series.role == Role.DWI
@@ -261,9 +256,10 @@ def _is_calculated_from(series: Series, source: Series) -> bool:
         and len(series.b_values) == 1
         and series.b_values[0] > LOW_B
         and series.b_values[0] not in source.b_values
-        and series.is_with(source)
+        and (series.is_with(source) or (technique.processed and not source.header.technique.processed))
     )
 
 
 def is_mr(series: Series) -> bool:
+    """Tell whether a series holds MR images rather than reports or screen shots."""
     return series.header.sop_class_uid in MR_CLASSES

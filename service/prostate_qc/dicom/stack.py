@@ -10,6 +10,7 @@ import numpy as np
 
 from prostate_qc.dicom.header import Frame, Header, Orientation, digest
 from prostate_qc.dicom.limits import MAX_SLICES
+from prostate_qc.dicom.sketch import blocks_of
 from prostate_qc.imaging.volume import Array, Grid
 
 SAME_POSITION_MM = 0.15
@@ -17,9 +18,16 @@ SAME_COSINE = 0.01
 
 
 class Slice(NamedTuple):
+    """Frame `number` of an object."""
+
     header: Header
     number: int
     frame: Frame
+
+    @property
+    def blocks(self) -> Array:
+        """The rescaled values of its sketch."""
+        return blocks_of(self.frame.sketch) * self.frame.slope + self.frame.intercept
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +113,12 @@ class Stack:
         return True if len(self.header.frames) >= self.positions > 1 else None
 
     @cached_property
+    def brightness(self) -> float | None:
+        """The mean value round the middle of its slices, if they were sketched."""
+        means = [each.blocks.mean() for each in self.slices if each.frame.sketch]
+        return float(np.mean(means)) if means else None
+
+    @cached_property
     def fingerprint(self) -> str:
         return digest([(each.header.key, each.number) for each in self.slices])
 
@@ -114,6 +128,12 @@ class Stack:
         first, last = other.ends_mm @ self.normal
         depths = np.linspace(first, last, len(other.layers))
         return float(np.mean((depths >= start) & (depths <= stop)))
+
+    def coincides_with(self, other: "Stack") -> bool:
+        """Tell whether the two have the same slice positions."""
+        if self is other:
+            return True
+        return self.positions == other.positions and min(self.share_of(other), other.share_of(self)) == 1
 
     def is_like(self, other: "Stack") -> bool:
         """Planned alike: parallel slices, as wide and on the same axis. Either may still lack slices."""

@@ -11,6 +11,10 @@ from prostate_qc.results import PhaseAxis, Readout
 SIEMENS_B = Private(0x0019, "SIEMENS MR HEADER", 0x0C, "IS")
 SIEMENS_GRADIENT = Private(0x0019, "SIEMENS MR HEADER", 0x0E, "FD")
 SIEMENS_CSA_IMAGE = Private(0x0029, "SIEMENS CSA HEADER", 0x10, "OB")
+SIEMENS_COILS = [
+    Private(0x0051, "SIEMENS MR HEADER", 0x0F, "LO"),
+    Private(0x0021, "SIEMENS MR SDI 02", 0x4F, "LO"),
+]
 GE_SEQUENCE = Private(0x0019, "GEMS_ACQU_01", 0x9C, "LO")
 GE_GRADIENT = [Private(0x0019, "GEMS_ACQU_01", offset, "DS") for offset in (0xBB, 0xBC, 0xBD)]
 GE_SLICES = Private(0x0021, "GEMS_RELA_01", 0x4F, "SS")
@@ -22,30 +26,34 @@ PHILIPS_SLICES = Private(0x2001, "Philips Imaging DD 001", 0x18, "SL")
 PHILIPS_TECHNIQUE = Private(0x2001, "Philips Imaging DD 001", 0x20, "LO")
 PHILIPS_GRADIENT = [Private(0x2005, "Philips MR Imaging DD 001", at, "FL") for at in (0xB0, 0xB1, 0xB2)]
 UIH_B = Private(0x0065, "Image Private Header", 0x09, "FD")
+UIH_NOMINAL_B = Private(0x0065, "Image Private Header", 0x0A, "FD")
 UIH_GRADIENT = Private(0x0065, "Image Private Header", 0x37, "FD")
 
 MAX_B = 100_000
+# Siemens' multi-shot sequence, but not Deep Resolve, its reconstruction for any sequence.
+RESOLVE = r"(?<![a-z])(?<!deep[ _.-])resolve(?!d|[ _-]?(boost|gain|sharp))"
 
 # Siemens names a trace image ep_b800t, a direction ep_b800#2, and whatever it computes ep_b50_800.
 _SIEMENS_NAME = re.compile(r"[a-z]_?b(?P<b>\d+)(?P<range>_\d+)?")
 _CANON_COMMENT = re.compile(r"\bb=(\d+(?:\.\d+)?)(?:\(([-+.\d]+),([-+.\d]+),([-+.\d]+)\))?")
 _DIFFUSION_SEQUENCE = re.compile(r"dwi|dti|diff|epi2|muse|resolve|^\*?(ep|re|ez)_?b\d", re.I)
 _MULTI_SHOT = re.compile(
-    r"^\*?re_?b\d|resolve|(?<![a-z])(muse|iris|rs.?epi|ms.?epi)(?![a-z])|multi.?shot", re.I
+    rf"^\*?re_?b\d|{RESOLVE}|(?<![a-z])(muse|iris|rs.?epi|ms.?epi)(?![a-z])|multi.?shot", re.I
 )
+_SIEMENS_SINGLE_SHOT = re.compile(r"^\*?e[pz]_?b\d")
 _NON_EPI = re.compile(r"propeller|blade|multivane|splice|haste|(?<![a-z])(prop|tse|fse|fase)(?![a-z])", re.I)
 _CONTENTS = (
     (Content.TENSOR_MAP, {"FA", "COLFA", "TENSOR", "ANISO"}),
-    (
-        Content.OTHER,
-        {"EADC", "EXP", "ATTNTD", "P", "PHASE", "R", "REAL", "I", "IMAGINARY", "MIP", "PROJECTION"},
-    ),
+    (Content.OTHER, {"EADC", "EXP", "ATTNTD", "P", "PHASE", "R", "REAL", "I", "IMAGINARY"}),
+    (Content.OTHER, {"MIP", "MINIP", "MAXIMUM", "PROJECTION", "PJN", "VRT", "RENDERING", "FUSED", "FUSION"}),
+    (Content.OTHER, {"SUB", "SUBTRACTION", "SUBTRACTED", "DIVISION", "SCREEN", "SCREENSHOT"}),
     (Content.ADC, {"ADC", "DADC"}),
     (Content.CALCULATED, {"CALC", "CALCULATED", "COMPUTED", "SYNTHETIC", "CDWI"}),
 )
 
 
 def is_made_by(image: Elements, *makers: str) -> bool:
+    """Tell whether the manufacturer's name begins with any of these, given in capitals."""
     return image.code("Manufacturer").upper().startswith(makers)
 
 
@@ -70,7 +78,7 @@ def csa_numbers(csa: bytes, name: str) -> list[float]:
 
 
 def b_value(image: Elements) -> float | None:
-    """In s/mm², or None where it is not stated. Philips' 0.001 is 0."""
+    """Read the b-value in s/mm², or None where it is not stated. Philips' 0.001 is 0."""
     stated = [image.number("DiffusionBValue"), _private_b(image)]
     known = [value for value in stated if value is not None and 0 <= value <= MAX_B]
     # Converters write a public 0 beside the vendor's true value.
@@ -89,6 +97,28 @@ def _private_b(image: Elements) -> float | None:
     if comment := _CANON_COMMENT.search(image.code("ImageComments")):
         return float(comment[1])
     return next(iter(csa_numbers(image.data(SIEMENS_CSA_IMAGE), "B_value")), None)
+
+
+def nominal_b(image: Elements) -> float | None:
+    """Read the b-value that the protocol asked for. UIH states it beside the one that was reached."""
+    value = image.number(UIH_NOMINAL_B)
+    return value if value is not None and 0 <= value <= MAX_B else None
+
+
+def gradient_length(image: Elements) -> float | None:
+    """Measure the gradient of a GE image, whose b-value may be stated as if that were 1."""
+    if not is_made_by(image, "GE"):
+        return None
+    length = math.hypot(*(value for part in GE_GRADIENT for value in image.numbers(part)))
+    return round(length, 4) if 0.01 < length < 10 else None
+
+
+def coil(image: Elements) -> str:
+    """Name the receive coil. Siemens may list its elements, which vary by patient: `BO1,2;SP5` is BO+SP."""
+    if name := image.text("ReceiveCoilName"):
+        return name
+    elements = "".join(map(image.code, SIEMENS_COILS)) if is_made_by(image, "SIEMENS") else ""
+    return "+".join(sorted(set(re.findall(r"(?:^|;)([A-Za-z]+)", elements.rpartition(":")[2]))))
 
 
 def gradient(image: Elements) -> Vector | None:
@@ -110,6 +140,7 @@ def gradient(image: Elements) -> Vector | None:
 
 
 def content(image: Elements) -> Content:
+    """Tell what a frame's own attributes say that it shows."""
     words = image_type(image) | {image.code("ComplexImageComponent")}
     for found, signs in _CONTENTS:
         if words & signs:
@@ -125,6 +156,7 @@ def content(image: Elements) -> Content:
 
 
 def technique(image: Elements, names: str) -> Technique:
+    """Read how an image was acquired. `names` are its series' description and protocol name."""
     words = image_type(image)
     scanning = image.code("ScanningSequence").upper().split("\\")
     options = set(image.code("ScanOptions").upper().split("\\"))
@@ -188,10 +220,12 @@ def _echo_planar(image: Elements) -> bool:
 def _readout(image: Elements, names: str) -> Readout | None:
     """Of a diffusion image. Few attributes tell one shot from several, so product names count too."""
     sequence = _sequence_name(image)
+    if _SIEMENS_SINGLE_SHOT.search(sequence):  # whatever protocol it was copied from
+        return Readout.SINGLE_SHOT
     if _MULTI_SHOT.search(sequence) or _MULTI_SHOT.search(names):
         return Readout.MULTI_SHOT
-    if _echo_planar(image):
-        segmented = image.code("SegmentedKSpaceTraversal") in ("PARTIAL", "FULL")
+    if _echo_planar(image):  # FULL is all of k-space in one shot, for which Philips writes PARTIAL
+        segmented = image.code("SegmentedKSpaceTraversal") == "PARTIAL" and not is_made_by(image, "PHILIPS")
         return Readout.MULTI_SHOT if segmented else Readout.SINGLE_SHOT
     # Philips calls its echo-planar diffusion SE.
     stated = "SE" in image.code("ScanningSequence") and not is_made_by(image, "PHILIPS")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from prostate_qc.dicom.header import Content
 from prostate_qc.dicom.load import DiffusionImages
@@ -15,16 +16,21 @@ WEIGHTED_B = 300  # from here on an image is diffusion-weighted
 MIDDLE_B = (600, 1200)
 TENSOR_DIRECTIONS = 6
 MAX_SPLIT_GAP_S = 600
+OTHER_WEIGHTING = 1.15  # brighter by this factor, which b-values 100 apart exceed and repeats do not reach
 
 _TENSOR = words(r"dti|tensor|mddw|tract")
 
 
 @dataclass(eq=False)
 class DiffusionScan:
-    """One acquisition: the series that hold its acquired images, and the maps made from it."""
+    """One acquisition: the series that hold its acquired images, and the maps made from it.
+
+    `strays` are maps that may as well come from another scan of the study, and so are not judged.
+    """
 
     acquired: list[Series] = field(default_factory=list)
     maps: list[Series] = field(default_factory=list)
+    strays: list[Series] = field(default_factory=list)
 
     @property
     def members(self) -> list[Series]:
@@ -43,7 +49,7 @@ class DiffusionScan:
     def is_full(self) -> bool:
         """Whether it has both a low-b and a weighted image: enough for an ADC map."""
         if self.is_unlabelled:
-            return bool(self.b_values) or any(max(series.stack.repeats) > 1 for series in self.acquired)
+            return len(self.acquired) > 1 or bool(self.b_values) or max(self.acquired[0].stack.repeats) > 1
         return self._has_low_b and self.b_values[-1] >= WEIGHTED_B
 
     @property
@@ -61,11 +67,15 @@ class DiffusionScan:
             source |= dict.fromkeys([*series.stacks.values(), *filter(None, [series.adc])], series)
         # Of a trace and its directions, the series that came first.
         acquired = {b: s.stacks[b] for s in reversed(self.acquired) for b in s.b_values}
-        unlabelled = next(
-            (s.stacks[None] for s in self.acquired if self.is_unlabelled and None in s.stacks), None
-        )
-        adc = next((s.adc or s.stack for s in self.members if s.adc or s.role == Role.ADC), None)
-        computed = [series for series in self.maps if series.role == Role.CALCULATED_DWI]
+        parts = [series for series in self.acquired if self.is_unlabelled and None in series.stacks]
+        unlabelled = parts[0].stacks[None] if parts else None
+        if len(parts) > 1:
+            unlabelled = Stack.of([each for series in parts for each in series.stacks[None].slices])
+            source[unlabelled] = parts[0]
+        maps = self._fitting_maps()
+        adcs = [series.adc for series in self.acquired if series.adc]
+        adc = next(iter(adcs + [series.adc or series.stack for series in maps if _has_adc(series)]), None)
+        computed = [series for series in reversed(maps) if series.role == Role.CALCULATED_DWI]
         calculated = {b or HIGH_B: stack for series in computed for b, stack in series.stacks.items()}
         axes = [series.header.technique.phase_axis for series in self.members]
         images = DiffusionImages(
@@ -74,8 +84,23 @@ class DiffusionScan:
             adc=adc,
             unlabelled=unlabelled,
             phase_axis=next(filter(None, axes), None),
+            is_one_acquisition=all(
+                later.header.states_acquisition_time and later.is_with(earlier)
+                for earlier, later in pairwise(self.acquired)
+            ),
         )
-        return images, list(dict.fromkeys(source[stack] for stack in images.stacks))
+        return images, list(dict.fromkeys([*parts, *(source[stack] for stack in images.stacks)]))
+
+    def _fitting_maps(self) -> list[Series]:
+        """List the maps that can be judged with the scan, the console's own first.
+
+        A cropped, resampled or half-sent map takes nothing from a scan that is whole without it.
+        """
+        maps = sorted(self.maps, key=lambda series: (bool(series.faults), _is_afterthought(series)))
+        if not self.is_full:
+            return maps
+        first = self.acquired[0].stack
+        return [s for s in maps if not s.faults and s.stack.is_like(first) and s.stack.coincides_with(first)]
 
 
 def diffusion_scans(study: Sequence[Series]) -> list[DiffusionScan]:
@@ -88,9 +113,12 @@ def diffusion_scans(study: Sequence[Series]) -> list[DiffusionScan]:
             else:
                 scans.append(DiffusionScan([series]))
     maps = [s for s in study if s.role in (Role.ADC, Role.CALCULATED_DWI) or s.content == Content.TENSOR_MAP]
-    for series in sorted(maps, key=lambda series: series.role != Role.ADC):
-        if sources := [scan for scan in scans if _may_come_from(series, scan)]:
-            min(sources, key=lambda scan: _distance(series, scan)).maps.append(series)
+    for series in sorted(maps, key=lambda series: (_is_afterthought(series), series.role != Role.ADC)):
+        sources = [scan for scan in scans if _may_come_from(series, scan)]
+        if sources := sources or [scan for scan in scans if _is_later_map_of(series, scan)]:
+            nearest = min(sources, key=lambda scan: _distance(series, scan))
+            is_certain = len(sources) == 1 or any(map(series.is_with, nearest.members))
+            (nearest.maps if is_certain else nearest.strays).append(series)
         elif series.role != Role.OTHER:
             scans.append(DiffusionScan(maps=[series]))
     return sorted(scans, key=lambda scan: scan.members[0].order)
@@ -157,8 +185,10 @@ def _continues(scan: DiffusionScan, series: Series) -> bool:
     if set(series.b_values) & set(scan.b_values):  # a repeat, unless it is the trace of those directions
         derived = {each.header.technique.derived for each in (last, series)}
         return len(derived) == 2 and _is_directional(last) != _is_directional(series) and series.is_with(last)
-    if not series.b_values or not scan.b_values or series.seconds_from(last) > MAX_SPLIT_GAP_S:
+    if series.seconds_from(last) > MAX_SPLIT_GAP_S:
         return False
+    if not series.b_values or not scan.b_values:
+        return _continues_unlabelled(scan, series)
     # Once a scan can give an ADC map, a b-value beyond either end of it is an acquisition of its own.
     other = DiffusionScan([series])
     for first, second in [(scan, other), (other, scan)]:
@@ -166,6 +196,44 @@ def _continues(scan: DiffusionScan, series: Series) -> bool:
         if first.is_full and first.has_middle_b and beyond:
             return False
     return not (scan.is_full and other.is_full)
+
+
+def _continues_unlabelled(scan: DiffusionScan, series: Series) -> bool:
+    """Tell whether a series is the next b-value of a scan that is sent as a series for each, some unstated.
+
+    A repeat is as bright as what it repeats, and another b-value is not.
+    """
+    parts = [*scan.acquired, series]
+    if any(None in each.stacks and max(each.stack.repeats) > 1 for each in parts):
+        return False
+    if stated := [b_value for each in parts for b_value in each.b_values]:  # only b = 0 was left out
+        return min(stated) > LOW_B and sum(not each.b_values for each in parts) == 1
+    own, others = series.stack.brightness, [each.stack.brightness for each in scan.acquired]
+    return series.is_with(scan.acquired[-1]) or all(
+        own and other and max(own / other, other / own) > OTHER_WEIGHTING for other in others
+    )
+
+
+def _has_adc(series: Series) -> bool:
+    return bool(series.adc) or series.role == Role.ADC
+
+
+def _is_afterthought(series: Series) -> bool:
+    """Tell whether a map may have been made long after its source, so that its time means nothing."""
+    return series.header.technique.processed or not series.header.states_acquisition_time
+
+
+def _is_later_map_of(series: Series, scan: DiffusionScan) -> bool:
+    """Tell whether a map that fits no scan's time or place was made from this one, and is no new scan.
+
+    Where a console sends only maps, those of a repeat are like the first ones, and bring an ADC.
+    """
+    first = scan.members[0]
+    if series.role == Role.OTHER or series.ruled or series.order < first.order:
+        return False
+    if _is_afterthought(series) and not _is_afterthought(first):
+        return True
+    return series.role == Role.CALCULATED_DWI and any(map(_has_adc, scan.members)) and series.is_like(first)
 
 
 def _is_directional(series: Series) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from prostate_qc.dicom.machines import Machine
 from prostate_qc.dicom.series import Series
 from prostate_qc.imaging.diffusion import HIGH_B
 from prostate_qc.plan.facts import acquired_pixel_mm
@@ -15,14 +16,21 @@ Departure = tuple[str, str, str]  # code, what was found, what is recommended
 def protocol_notes(
     t2: Series | None, dwi: Series, b_values: Sequence[float], purpose: Purpose, study: Sequence[Series]
 ) -> list[Note]:
-    """What the headers do not state is not remarked on."""
+    """List the notes on an attempt and its T2. What the headers do not state is not remarked on."""
     departures = [*(_t2(t2, study) if t2 else ()), *_dwi(dwi)]
     if purpose == Purpose.ADC and b_values:
         departures += _b_values(b_values, study)
-    return [
+    notes = [
         Note(code=code, text=f"{found}; PI-RADS v2.1 recommends {wanted}.")
         for code, found, wanted in departures
     ]
+    if (machine := Machine.of(dwi.header)).is_only_a_model:
+        text = (
+            "The images state no serial number or station name, so from a router or an archive their scanner "
+            f"is known only by its model, {machine.model_name}."
+        )
+        notes.append(Note(code="scanner_by_model", text=text))
+    return notes
 
 
 def _t2(t2: Series, study: Sequence[Series]) -> Iterator[Departure]:

@@ -12,7 +12,7 @@ from pydicom import uid
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
-from prostate_qc.assess.study import study_document
+from prostate_qc.assess.study import Circumstances, study_document
 from prostate_qc.dicom import limits
 from prostate_qc.dicom.header import Header
 from prostate_qc.dicom.limits import Refused
@@ -58,7 +58,7 @@ def received_instead(data, lost):
             headers.append(header)
             files[header.key] = data
     plan = plan_study(headers)
-    study_document(plan, {}, scanner="MR1", revision=1).model_dump_json()
+    study_document(plan, {}, Circumstances()).model_dump_json()
     for attempt in plan.attempts:
         with suppress(UnusableImage):
             load_diffusion(attempt.images, files.__getitem__)
@@ -74,7 +74,7 @@ def in_place_of_one(data):
 @given(st.integers(0, len(encoded(DWI[VICTIM])) - 1))
 def test_a_truncated_image_is_always_a_fault(length):
     (attempt,) = in_place_of_one(encoded(DWI[VICTIM])[:length]).attempts
-    assert attempt.acquisition.faults and not attempt.whole
+    assert attempt.faults and not attempt.whole
 
 
 PATCHES = st.lists(st.tuples(st.floats(0, 1), st.binary(min_size=1, max_size=4)), min_size=1, max_size=4)
@@ -126,7 +126,7 @@ def test_any_numbers_at_all_leave_the_attempt_standing(keyword, numbers):
 )
 def test_impossible_geometry_is_named(keyword, value):
     (attempt,) = in_place_of_one(with_raw(DWI[VICTIM], keyword, value)).attempts
-    assert "impossible_geometry" in [fault.code for fault in attempt.acquisition.faults]
+    assert "impossible_geometry" in [fault.code for fault in attempt.faults]
 
 
 def test_pixels_of_another_size_than_stated_are_named():
@@ -198,7 +198,7 @@ def test_endless_structure_is_cut_short():
 
 @pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless])
 def test_a_stream_larger_than_its_header_says_is_not_decoded(syntax):
-    images = make.t2(geometry={"shape": (3, 64, 64)})
+    images = make.t2(geometry={"shape": (3, 64, 64), "spacing_mm": (3, 3, 3)})
     for image in images:
         image.compress(syntax)
     with pytest.raises(UnusableImage, match="damaged") as error:
@@ -224,7 +224,7 @@ def test_a_damaged_stream_is_decoded_or_named_but_kills_nothing(data, name, at, 
 
 
 def test_a_jpeg_of_an_unknown_jfif_version_is_read_all_the_same(tmp_path):
-    images = make.t2(geometry={"shape": (3, 64, 64)})
+    images = make.t2(geometry={"shape": (3, 64, 64), "spacing_mm": (3, 3, 3)})
     files = []
     for path in save(images, tmp_path):
         subprocess.run([require("dcmcjpeg"), path, path], check=True)

@@ -16,7 +16,7 @@ def test_what_is_written_is_read_back_without_instance_numbers_in_any_order():
     study = Study([images[index] for index in np.random.default_rng(0).permutation(len(images))])
     assert_same(study.t2(), volume())
     assert_same(study.diffusion().acquired[800], at_b(800))
-    assert study.diffusion().phase_axis == "col"
+    assert study.diffusion().phase_direction == "anterior-posterior"
 
 
 def test_what_is_written_is_valid(tmp_path):

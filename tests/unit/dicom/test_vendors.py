@@ -150,7 +150,7 @@ def test_positions_with_a_series_uid_each_are_one_series():
     for position in range(SLICES):
         make.edited(images[position::SLICES], SeriesInstanceUID=generate_uid())
     study = Study(make.t2(), images)
-    assert len(study.attempt.acquisition.series_uids) == SLICES and not study.faults
+    assert len(study.attempt.series_uids) == SLICES and not study.faults
     assert_same(study.diffusion().acquired[800], at_b(800))
 
 
@@ -173,10 +173,16 @@ def test_a_mosaic_whose_normal_is_reversed_runs_the_other_way():
         ({"SequenceName": "*re_b50t"}, Readout.MULTI_SHOT),
         ({"SeriesDescription": "Ax DWI MUSE"}, Readout.MULTI_SHOT),
         ({"SegmentedKSpaceTraversal": "PARTIAL"}, Readout.MULTI_SHOT),
+        ({"SegmentedKSpaceTraversal": "FULL"}, Readout.SINGLE_SHOT),
+        ({"SegmentedKSpaceTraversal": "PARTIAL", "Manufacturer": "Philips"}, Readout.SINGLE_SHOT),
+        ({"SeriesDescription": "diff_tra_Deep Resolve"}, Readout.SINGLE_SHOT),
+        ({"SeriesDescription": "DWI DeepResolveBoost"}, Readout.SINGLE_SHOT),
+        ({"SeriesDescription": "resolve_tra", "SequenceName": "*ep_b50t"}, Readout.SINGLE_SHOT),
+        ({"SeriesDescription": "RESOLVE tra Deep Resolve"}, Readout.MULTI_SHOT),
         ({"ScanningSequence": "SE"}, Readout.NON_EPI),
         ({"ScanningSequence": "RM", "SeriesDescription": "DWI PROPELLER"}, Readout.NON_EPI),
         ({"ScanningSequence": "SE", "Manufacturer": "Philips"}, None),
     ],
 )
 def test_the_readout_is_recognised(attributes, readout):
-    assert Study(make.dwi(**attributes)).attempt.acquisition.readout == readout
+    assert Study(make.dwi(**attributes)).attempt.facts.scan_protocol.readout == readout

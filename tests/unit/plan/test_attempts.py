@@ -33,17 +33,13 @@ def whole_exam(data):
 
 
 def numbers(plan, attempt):
-    return [
-        each.series_number
-        for each in plan.series
-        if each.series_instance_uid in attempt.acquisition.series_uids
-    ]
+    return [each.series_number for each in plan.series if each.series_instance_uid in attempt.series_uids]
 
 
 def test_a_real_exam_has_a_main_and_a_high_b_attempt(whole_exam):
     plan = plan_study(whole_exam)
     assert [numbers(plan, attempt) for attempt in plan.attempts] == [[8, 9, 10], [17, 18, 19, 21]]
-    assert [attempt.acquisition.purpose for attempt in plan.attempts] == ["adc", "high_b"]
+    assert [attempt.purpose for attempt in plan.attempts] == ["adc", "high_b"]
     assert {attempt.t2.stack.header.series_number for attempt in plan.attempts} == {5}
     assert all(attempt.whole and attempt.t2.whole for attempt in plan.attempts)
 
@@ -51,7 +47,7 @@ def test_a_real_exam_has_a_main_and_a_high_b_attempt(whole_exam):
 def test_no_part_of_a_later_scan_passes_for_a_repeat_of_the_main_one(whole_exam):
     for last in (12, 13, 14, 17, 18):
         plan = plan_study(header for header in whole_exam if header.series_number <= last)
-        assert [attempt.acquisition.series_number for attempt in plan.attempts] == [8]
+        assert [attempt.series_number for attempt in plan.attempts] == [8]
 
 
 @given(st.integers(), st.lists(st.integers(0, 300), max_size=5))
@@ -60,8 +56,8 @@ def test_order_and_resends_change_nothing(whole_exam, seed, resent):
     shuffled = plan_study(Random(seed).sample(headers, len(headers)))
     plan = plan_study(whole_exam)
     assert shuffled.series == plan.series
-    assert [(a.key, a.fingerprint, a.acquisition) for a in shuffled.attempts] == [
-        (a.key, a.fingerprint, a.acquisition) for a in plan.attempts
+    assert [(a.key, a.fingerprint, a.facts) for a in shuffled.attempts] == [
+        (a.key, a.fingerprint, a.facts) for a in plan.attempts
     ]
 
 
@@ -123,7 +119,7 @@ def directions(count, number):
 
 def test_three_directions_and_their_trace_are_one_attempt():
     trace = make.edited(dwi(3, [0, 800], ImageType=TRACE), SeriesNumber=4)
-    assert len(Study(t2(), directions(3, 3), trace).attempt.acquisition.series_uids) == 2
+    assert len(Study(t2(), directions(3, 3), trace).attempt.series_uids) == 2
 
 
 def test_a_tensor_scan_counts_only_by_a_sites_rule():
@@ -133,10 +129,11 @@ def test_a_tensor_scan_counts_only_by_a_sites_rule():
     assert Study(*series, rules=[RoleRule(description="DWI*", role="dwi")]).pairs == [(3, 2, "adc")]
 
 
-def test_maps_that_follow_their_dwi_supersede_nothing():
+def test_maps_that_follow_their_dwi_join_its_scan():
     series = t2(), dwi()
     later = Study(*series, derived(4, ADC, of=3), derived(5, CALCULATED, of=3, b_value=1400)).attempt
-    assert later.fingerprint == Study(*series).attempt.fingerprint and len(later.acquisition.series_uids) == 3
+    assert later.key == Study(*series).attempt.key and len(later.series_uids) == 3
+    assert later.images.adc and list(later.images.calculated) == [1400]
 
 
 @pytest.mark.parametrize(("kind", "field"), [(CALCULATED, "calculated"), (TRACE, "acquired")])
@@ -144,7 +141,7 @@ def test_adc_and_high_b_alone_are_an_attempt(kind, field):
     study = Study(t2(), derived(4, ADC, of=3, b_value=1400), derived(5, kind, of=3, b_value=1400))
     assert_same(study.diffusion().adc, at_b(1400))
     assert list(getattr(study.diffusion(), field)) == [1400] and not study.faults
-    assert study.attempt.acquisition.purpose == "adc"
+    assert study.attempt.purpose == "adc"
 
 
 def test_repeats_of_which_only_maps_are_sent_stay_apart():

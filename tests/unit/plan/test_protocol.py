@@ -8,7 +8,7 @@ WIDE = {"spacing_mm": (16, 19, 5)}
 
 
 def protocol(*series):
-    return {note.code: note.text for note in Study(*series).attempt.acquisition.protocol}
+    return {note.code: note.text for note in Study(*series).attempt.protocol}
 
 
 def test_a_protocol_that_follows_pi_rads_has_no_notes_and_one_that_does_not_has_them_all():
