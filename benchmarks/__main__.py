@@ -15,6 +15,7 @@ from benchmarks.bench import Bench
 ON_ONE_SERVICE = [
     serving.idle,
     serving.latency,
+    serving.busy,
     receiving.receiving,
     serving.load,
     serving.prototypes,
@@ -22,7 +23,15 @@ ON_ONE_SERVICE = [
     sizes.large,
     serving.requests,
 ]
-ALONE = [serving.backlog, computing.cold, computing.warm, computing.gpu, training.training]
+ALONE = [
+    serving.backlog,
+    sizes.planning,
+    computing.cold,
+    computing.together,
+    computing.warm,
+    computing.gpu,
+    training.training,
+]
 NAMES = ", ".join(run.__name__ for run in ON_ONE_SERVICE + ALONE)
 
 

@@ -1,7 +1,10 @@
 """The assessment without a server: warm beside its peers, from a cold start, and on a GPU."""
 
+import shutil
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 
 import SimpleITK as sitk
@@ -60,12 +63,33 @@ def _peers_s(bench: Bench, ours: Examination) -> tuple[list[float], float]:
 
 def cold(bench: Bench) -> Iterator[Row]:
     for measure, arguments, target_s in [
-        ("`assess` on a whole real exam, cold", ["assess", bench.real_folder, "--json"], 5),
+        ("`assess` on a whole real exam, cold", ["assess", bench.real_folder, "--json"], 2.5),
         ("`--help`", ["--help"], 0.3),
     ]:
         command = [PROSTATE_QC, *arguments]
         taken_s = timed_s(lambda: subprocess.run(command, capture_output=True, check=True), bench.size(3))  # noqa: B023
         yield Row(measure, f"{taken_s:.2f} s", target=f"{target_s} s", met=taken_s <= target_s)
+
+
+def together(bench: Bench) -> Iterator[Row]:
+    """Two `assess` runs, each on a folder of its own with several real exams."""
+    commands = []
+    for run in range(2):
+        folder = bench.folder / f"run-{run}"
+        folder.mkdir()
+        for _ in range(bench.size(10)):
+            shutil.move(bench.real_exam().folder, folder)
+        commands.append([PROSTATE_QC, "assess", folder, "--json"])
+
+    def assess(at_once: int) -> None:
+        with ThreadPoolExecutor(at_once) as pool:
+            list(pool.map(partial(subprocess.run, capture_output=True, check=True), commands))
+
+    in_turn_s, at_once_s = timed_s(partial(assess, 1)), timed_s(partial(assess, 2))
+    ours = f"{at_once_s:.1f} s against {in_turn_s:.1f} s, {at_once_s / in_turn_s:.2f} ×"
+    yield Row(
+        "Two `assess` runs at once, against in turn", ours, target="1.05 ×", met=at_once_s <= 1.05 * in_turn_s
+    )
 
 
 def gpu(bench: Bench) -> Iterator[Row]:

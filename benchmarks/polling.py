@@ -4,21 +4,16 @@ import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 from http.client import HTTPConnection
 
 import numpy as np
 import typer
-from sqlalchemy import insert, select
 
+from benchmarks.large_site import SCANNERS, multiply
 from prostate_qc.simulation.phantom_exam import PhantomExam
-from prostate_qc.store import scanners
 from prostate_qc.store.columns import now
-from prostate_qc.store.tables import Assessment, Study
+from prostate_qc.store.tables import Assessment
 from tests.harness.service import Service
-
-SCANNERS = 8
-APART = timedelta(minutes=20)
 
 
 def measure(
@@ -28,7 +23,7 @@ def measure(
     exam = PhantomExam()
     service.send(exam.t2() + exam.dwi(8), "MR0")
     assessment = service.study(exam.study_uid)["assessments"][0]["id"]
-    _multiply(service, assessment, studies)
+    multiply(service.store, exam.study_uid, studies)
 
     with ThreadPoolExecutor(clients) as pool:
         polled = [
@@ -48,40 +43,16 @@ def measure(
         "Study view's T2": f"{pictures}/layers/t2.png",
         f"Board of {SCANNERS} scanners": "/board?utc_offset_min=0",
         "List page": "/studies",
+        "Search that finds one study": f"/studies?search=25.{studies - 1}",
+        "Search that finds all": "/studies?search=2.25",
+        "List by a fault, sorted by a figure": "/studies?fault=dwi_noise&sort=warp",
+        "List sorted by a figure": "/studies?sort=warp",
+        "Commissioning report": "/api/v1/scanners/MR1/commissioning",
+        "Metrics": "/metrics",
         "Trends page, 90 days": "/trends",
     }.items():
         figures[f"{name}, median"] = np.median([_time(connection, path) for _ in range(9)])
     return figures | {"Verdict published to waiting client, median": _wake_s(service, exam)}
-
-
-def _multiply(service: Service, assessment_id: str, count: int) -> None:
-    """Copies of a real study's rows, so that documents have their real size."""
-    with service.store.write() as session:
-        result = session.execute(select(Assessment.__table__).filter_by(id=assessment_id)).one()._asdict()
-        study = session.execute(select(Study.__table__).filter_by(id=result["study_id"])).one()._asdict()
-        del study["id"]
-        for number in range(SCANNERS):
-            scanners.note_contact(session, f"MR{number}")
-    result |= {"has_pixels": False, "finding": None, "measurements": None, "embedding": None}
-    for first in range(0, count, 2000):
-        rows = [study | _identity(number) for number in range(first, min(first + 2000, count))]
-        with service.store.write() as session:
-            ids = session.scalars(insert(Study).returning(Study.id), rows).all()
-            session.execute(
-                insert(Assessment), [result | {"id": f"copy{id_}", "study_id": id_} for id_ in ids]
-            )
-
-
-def _identity(number: int) -> dict[str, object]:
-    at = now() - (number + 1) * APART
-    return {
-        **dict.fromkeys(("key", "study_uid", "patient_id", "accession_number"), f"2.25.{number}"),
-        **dict.fromkeys(("first_received_at", "last_received_at", "acquired_at", "changed_at"), at),
-        "scanner": f"MR{number % SCANNERS}",
-        "recommendation": "rescan" if number % 11 == 0 else "accept",
-        "has_pixels": False,
-        "due_at": None,
-    }
 
 
 def _poll(service: Service, seed: int, studies: int, seconds: int) -> list[tuple[str, float]]:

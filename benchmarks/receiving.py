@@ -34,7 +34,7 @@ def receiving(bench: Bench) -> Iterator[Row]:
         else:
             ratio = min(peers_s.values()) / ours_s
             measure = "Receiving 76 images from unconfigured storescu"
-            yield Row(measure, f"{ours_s:.2f} s, {ratio:.1f} ×", peers, "6 × the fastest", ratio >= 6)
+            yield Row(measure, f"{ours_s:.2f} s, {ratio:.1f} ×", peers, "10 × the fastest", ratio >= 10)
 
 
 def _sending_s(

@@ -1,9 +1,13 @@
 """The running service: time to a verdict, throughput, a backlog, memory, and what users wait for."""
 
+import os
 import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import numpy as np
 from sqlalchemy import func, select
@@ -11,28 +15,50 @@ from sqlalchemy import func, select
 from benchmarks import polling
 from benchmarks.bench import Bench, Row, memory_mb, timed_s, verdict
 from prostate_qc.results import StudyState
+from prostate_qc.store.columns import now
 from prostate_qc.store.tables import Study
 from tests.harness.service import ROLES, Service
 
-T2_HEAD_START_S = 0.8  # minutes on a scanner; this is enough for the T2 to be segmented
 CONSOLES = 3
 
 
 def latency(bench: Bench) -> Iterator[Row]:
-    delays_s = []
-    for _ in range(bench.size(20, 2)):
+    """The DWI follows once the T2 has its verdict: on a scanner, minutes later."""
+    t2_s, dwi_s = _delays_s(bench, bench.size(20, 2))
+    yield _delay_row("Last T2 image to its verdict", t2_s, 1.0)
+    yield _delay_row("Last DWI image to the exam's verdict", dwi_s, 0.45)
+
+
+def busy(bench: Bench) -> Iterator[Row]:
+    """One other process spins on each core."""
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield _delay_row(
+            "The same with every core busy with other work", _delays_s(bench, bench.size(10))[1], 2
+        )
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def _delays_s(bench: Bench, exams: int) -> tuple[list[float], list[float]]:
+    t2_s, dwi_s = [], []
+    for _ in range(exams):
         exam = bench.real_exam()
         bench.service.send(exam.t2)
-        time.sleep(T2_HEAD_START_S)
+        study = bench.service.study(exam.uid, until="t2")
+        assert study["t2_checks"][0]["recommendation"], study
+        t2_s.append((now() - datetime.fromisoformat(study["last_received_at"])).total_seconds())
         bench.service.send(exam.dwi)
-        delays_s.append(verdict(bench.service, exam).delay_s)
+        dwi_s.append(verdict(bench.service, exam).delay_s)
+    return t2_s, dwi_s
+
+
+def _delay_row(measure: str, delays_s: list[float], target_s: float) -> Row:
     median_s, p95_s = np.percentile(delays_s, [50, 95])
-    yield Row(
-        f"Last DWI image to verdict, {len(delays_s)} exams",
-        f"median {median_s:.2f} s, 95th percentile {p95_s:.2f} s",
-        target="1.0 s, 1.5 s",
-        met=median_s <= 1 and p95_s <= 1.5,
-    )
+    ours = f"median {median_s:.2f} s, 95th percentile {p95_s:.2f} s"
+    return Row(f"{measure}, {len(delays_s)} exams", ours, target=f"{target_s:g} s", met=median_s <= target_s)
 
 
 def load(bench: Bench) -> Iterator[Row]:
@@ -46,9 +72,11 @@ def load(bench: Bench) -> Iterator[Row]:
     with memory_mb(service.family()) as samples, ThreadPoolExecutor(CONSOLES) as pool:
         per_hour = 3600 * len(exams) / timed_s(lambda: list(pool.map(console, range(CONSOLES))))
     measure = f"Sustained load, {len(exams)} exams from {CONSOLES} consoles"
-    yield Row(measure, f"{per_hour:,.0f} an hour", target="1,800", met=per_hour >= 1800)
+    yield Row(measure, f"{per_hour:,.0f} an hour", target="6,000", met=per_hour >= 6000)
     peak_mb = max(samples)
-    yield Row("Peak memory of `serve` meanwhile", f"{peak_mb:,.0f} MB", target="2 GB", met=peak_mb <= 2048)
+    yield Row(
+        "Peak memory of `serve` meanwhile", f"{peak_mb:,.0f} MB", target="1,200 MB", met=peak_mb <= 1200
+    )
 
 
 def idle(bench: Bench) -> Iterator[Row]:
@@ -89,7 +117,9 @@ def requests(bench: Bench) -> Iterator[Row]:
             measure = f"{name}, {studies:,} studies, {clients} clients"
             yield Row(measure, f"{1000 * taken_s:.1f} ms", target="25 ms", met=taken_s <= 0.025)
         else:
-            yield Row(name, f"{1000 * taken_s:.0f} ms")
+            has_target = "Grad-CAM" not in name
+            ours = f"{1000 * taken_s:.0f} ms"
+            yield Row(name, ours, target="200 ms", met=taken_s <= 0.2) if has_target else Row(name, ours)
 
 
 def backlog(bench: Bench) -> Iterator[Row]:

@@ -8,9 +8,13 @@ from pydicom import Dataset, dcmread
 from pydicom.uid import generate_uid
 
 from benchmarks.bench import Bench, Row, memory_mb, timed_s, verdict
+from prostate_qc.assess.study import Circumstances, study_document
 from prostate_qc.dicom.mr_writer import save
+from prostate_qc.dicom.parse import read_header
+from prostate_qc.plan.attempts import plan_study
 from prostate_qc.simulation.phantom_exam import PhantomExam
-from tests.harness.exams import ExamFiles
+from tests.harness.exams import ExamFiles, encoded
+from tests.harness.series import dwi, t2
 
 DRAWN_MATRIX = 256
 
@@ -38,6 +42,23 @@ def large(bench: Bench) -> Iterator[Row]:
     t2, dwi = ([_enlarged(image, matrix // DRAWN_MATRIX, folder) for image in images] for images in series)
     exam = ExamFiles(phantom.study_uid, phantom.patient_id, folder, t2, dwi)
     yield _through_the_service(bench, exam, f"Phantom of {matrix} × {matrix} × {slices}, five b-values")
+
+
+def planning(bench: Bench) -> Iterator[Row]:
+    """Half the series are T2s and half DWIs, so that every pairing has to be weighed."""
+
+    def plan_s(count: int) -> float:
+        series = [(t2 if number % 2 else dwi)(number) for number in range(1, count + 1)]
+        headers = [read_header(encoded(image)) for images in series for image in images]
+
+        def plan_and_write() -> None:
+            study_document(plan_study(headers), {}, Circumstances())
+
+        return timed_s(plan_and_write, bench.size(5))
+
+    few_s, many_s = plan_s(20), plan_s(bench.size(200, 40))
+    ours = f"{1000 * many_s:.0f} ms against {1000 * few_s:.0f} ms, {many_s / few_s:.1f} ×"
+    yield Row("Planning, 200 series against 20", ours, target="12 ×", met=many_s <= 12 * few_s)
 
 
 def _enlarged(image: Dataset, factor: int, folder: Path) -> Path:
