@@ -14,7 +14,7 @@ from prostate_qc.dicom.stack import Stack
 from prostate_qc.plan import identity
 from prostate_qc.plan.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, clinical, diffusion_scans
 from prostate_qc.plan.facts import scan_facts
-from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, is_survey, makeshift_ways, partner
+from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, Pairing, is_survey, makeshift_ways
 from prostate_qc.plan.protocol import is_second_plane, protocol_notes
 from prostate_qc.plan.scans import T2, Attempt, PlannedScan
 from prostate_qc.results import Note, Purpose, Recommendation, Role, SeriesDocument, StudyState
@@ -46,7 +46,8 @@ class Plan:
     @cached_property
     def attempts(self) -> list[Attempt]:
         """The clinical DWIs, oldest first."""
-        return [self._attempt(scan, purpose) for scan, purpose in self.purposes.items()]
+        pairing = Pairing(self._t2_series, self.t2_verdicts)
+        return [self._attempt(scan, purpose, pairing) for scan, purpose in self.purposes.items()]
 
     @cached_property
     def t2s(self) -> list[T2]:
@@ -99,10 +100,10 @@ class Plan:
         """Such a DWI may be the scan that will be read, so no other may be accepted in its place."""
         return [fault for series in self.pelvic if _is_unreadable_dwi(series) for fault in series.faults]
 
-    def _attempt(self, scan: DiffusionScan, purpose: Purpose) -> Attempt:
+    def _attempt(self, scan: DiffusionScan, purpose: Purpose, pairing: Pairing) -> Attempt:
         images, used = scan.images()
         dwi = used[0]
-        t2 = partner(dwi, self._t2_series, self.t2_verdicts)
+        t2 = pairing.partner(dwi)
         faults = [*_missing_from(images, used), *self._unreadable]
         is_weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(_originals(images)) > 1
         is_deep = _is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)
