@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from prostate_qc.assess.criteria import Criteria
 from prostate_qc.assess.policy import is_matched, judge
 from prostate_qc.checks.catalogue import checks_of
 from prostate_qc.checks.dwi.evidence import DwiCheck, DwiEvidence
+from prostate_qc.imaging.contrast import Contrast
+from prostate_qc.imaging.diffusion import HIGH_B
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.volume import Volume
@@ -15,6 +19,8 @@ from prostate_qc.results import DwiVerdict, Note, ScanProtocol
 
 if TYPE_CHECKING:
     from prostate_qc.measure.models import Models
+
+BELIEVABLE_SIZES = (0.6, 1.6)  # of the gland's outline on the DWI, against that on the T2
 
 
 def assess_dwi(
@@ -28,7 +34,25 @@ def assess_dwi(
     is_t2_fit: bool = True,
 ) -> tuple[DwiVerdict, Measurements, Maps]:
     """Measure the warp, run the checks of readability, and judge. `gland` is the outline on the T2."""
+    pair = pair.identified(gland)
     measured, maps = models.measure(pair, gland)
-    evidence = DwiEvidence(pair, maps, protocol, is_t2_fit and is_matched(measured), is_t2_fit)
+    is_located = is_t2_fit and is_matched(measured)
+    displacement = maps.displacement if is_located else _between_outlines(maps)
+    unlabelled_b = HIGH_B if pair.contrast is Contrast.HIGH_B else 0
+    evidence = DwiEvidence(
+        pair.images(), pair.t2, gland, displacement, protocol, is_located, measured.cause, unlabelled_b
+    )
     checked = [result for check in checks_of(DwiCheck) if (result := check.run(evidence, criteria.limits))]
     return judge(measured, faults, criteria, checked, is_t2_fit=is_t2_fit), measured, maps
+
+
+def _between_outlines(maps: Maps) -> Volume:
+    """Make a uniform field from the T2's outline to the DWI's, or of zero if that is not believable."""
+    on_t2, on_dwi = (
+        gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1])
+        for gland in (maps.t2_gland, maps.dwi_gland)
+    )
+    least, most = BELIEVABLE_SIZES
+    size = len(on_dwi) * maps.dwi_gland.grid.voxel_ml / (len(on_t2) * maps.t2_gland.grid.voxel_ml)
+    shift_mm = on_dwi.mean(axis=0) - on_t2.mean(axis=0) if least < size < most else np.zeros(3)
+    return Volume(shift_mm.astype(np.float32).reshape(1, 1, 1, 3), np.eye(4))

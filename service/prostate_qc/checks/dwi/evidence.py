@@ -1,26 +1,163 @@
-"""What the checks of the diffusion images are given."""
+"""What the checks of the diffusion images are given, and what they have in common."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
-from prostate_qc.checks.check import Check
-from prostate_qc.imaging.maps import Maps
-from prostate_qc.imaging.pair import Pair
-from prostate_qc.results import Role, ScanProtocol
+import numpy as np
+
+from prostate_qc.checks.check import Check, NotJudged, Reading
+from prostate_qc.checks.dwi.box import Box, binned
+from prostate_qc.checks.dwi.image import Image, Kind
+from prostate_qc.checks.dwi.overlap import Overlap, between
+from prostate_qc.imaging.diffusion import ADC, UNLABELLED, Diffusion, b_name
+from prostate_qc.imaging.volume import Volume
+from prostate_qc.results import Cause, CheckStatus, Note, Role, ScanProtocol
+
+LEAST_GLAND_ML, LEAST_SLICES, LEAST_PIXELS = 2.0, 3, 6  # in the box; less holds nothing to measure
+LEAST_B_STEP = 300.0  # s/mm² between two images, for their ratio to say more about diffusion than about noise
+HIGHEST_ADC_B, HIGHEST_ADC = 1050.0, 4e-3  # consoles fit up to b = 1000, and store up to this many mm²/s
+
+RECALCULATE = Note(
+    code="recalculate_maps",
+    text="first have the console calculate its maps again and send them, since that may be enough",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class DwiEvidence:
-    """`pair.sent` holds the images. Unless `is_matched`, only `maps.t2_gland` can be relied on.
+    """The images as they were `sent`, upright, with the T2 and the outline of its `gland`.
 
-    Unless `is_t2_fit`, the T2's pixels say nothing, and its outline only where the gland roughly is.
+    Tissue at T2 point x appears in the DWI at x + `displacement`(x). Unless `is_matched`, that is only a
+    guess. The T2's pixels only ever excuse what the DWI shows, so an unfit T2 puts no blame on it.
+    `warp_cause` is what the warp looks like, and `unlabelled_b` the b-value that an unlabelled volume does.
     """
 
-    pair: Pair
-    maps: Maps
+    sent: Diffusion
+    t2: Volume
+    gland: Volume
+    displacement: Volume
     protocol: ScanProtocol
     is_matched: bool = True
-    is_t2_fit: bool = True
+    warp_cause: Cause = Cause.UNCLEAR
+    unlabelled_b: float = 0.0
+
+    @cached_property
+    def _binned(self) -> dict[str, Volume]:
+        return {name: binned(volume) for name, volume in self.sent.named().items()}
+
+    @cached_property
+    def _box(self) -> Box:
+        return Box.of(next(iter(self._binned.values())).grid, self.t2, self.gland, self.displacement)
+
+    @property
+    def box(self) -> Box:
+        """The box round the gland. Raises `NotJudged` if the scan holds too little of it."""
+        depth, *sides = self._box.grid.shape
+        gland_ml = np.count_nonzero(self._box.gland) * self._box.grid.voxel_ml
+        if gland_ml < LEAST_GLAND_ML or depth < LEAST_SLICES or min(sides) < LEAST_PIXELS:
+            raise NotJudged("The DWI holds too little of the gland for its images to be judged.")
+        return self._box
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """Every image that was sent: the least weighted acquired one first, then the maps."""
+        box, sent = self.box, self.sent
+        kinds = {UNLABELLED: (Kind.UNLABELLED, self.unlabelled_b), ADC: (Kind.ADC, 0.0)}
+        kinds |= {b_name(b): (Kind.ACQUIRED, b) for b in sent.acquired}
+        kinds |= {b_name(b, calculated=True): (Kind.CALCULATED, b) for b in sent.calculated}
+
+        def on_grid(volume: Volume) -> Volume:
+            is_same = volume.grid.shape == box.whole.shape and np.allclose(volume.affine, box.whole.affine)
+            return volume if is_same else volume.resampled(box.whole)
+
+        return [Image(name, *kinds[name], on_grid(each).voxels, box) for name, each in self._binned.items()]
+
+    @property
+    def anatomical(self) -> list[Image]:
+        """The images that are neither blank nor noise. Raises `NotJudged` if there is none."""
+        if images := [image for image in self.images if image.shows_anatomy]:
+            return images
+        raise NotJudged("No image of the DWI shows any anatomy.")
+
+    @cached_property
+    def acquired(self) -> list[Image]:
+        """The acquired images that show anatomy, the least weighted first."""
+        return [image for image in self.images if image.kind is Kind.ACQUIRED and image.shows_anatomy]
+
+    @cached_property
+    def fitted(self) -> list[Image]:
+        """The acquired images that an ADC is fitted to, or none if they lie too close together."""
+        usual = [image for image in self.acquired if image.b <= HIGHEST_ADC_B]
+        spanning = [
+            each for each in (usual, self.acquired) if each and each[-1].b - each[0].b >= LEAST_B_STEP
+        ]
+        return spanning[0] if spanning else []
+
+    @cached_property
+    def models(self) -> dict[Image, Image]:
+        """For each map of the console's, the same map as it follows from the acquired images."""
+        maps = [image for image in self.images if image.is_map]
+        if not (maps and self.fitted):
+            return {}
+        top = self.fitted[-1]
+        b_values = np.array([image.b for image in self.fitted], np.float32)
+        logs = np.log([np.maximum(each.voxels * (each.scale / top.scale), 1e-3) for each in self.fitted])
+        centred = b_values - b_values.mean()
+        adc = np.clip(-np.tensordot(centred / (centred**2).sum(), logs, 1), 0, HIGHEST_ADC)
+
+        def model(image: Image) -> Image:
+            whole = np.zeros_like(image.whole)
+            is_adc = image.kind is Kind.ADC
+            whole[self.box.cut] = adc if is_adc else np.exp(logs.mean(0) - adc * (image.b - b_values.mean()))
+            return replace(image, name="the acquired images", whole=whole)
+
+        return {image: model(image) for image in maps}
+
+    @cached_property
+    def partners(self) -> dict[Image, Image]:
+        """For each image that shows anatomy, but the first, the one that it should resemble most."""
+        images = self.anatomical
+        return {image: self.models.get(image) or before for before, image in pairwise(images)}
+
+    @cached_property
+    def overlaps(self) -> dict[Image, Overlap]:
+        """How each image lies on its partner."""
+        return {image: between(image, partner) for image, partner in self.partners.items()}
 
 
 class DwiCheck(Check[DwiEvidence]):
     role = Role.DWI
+
+
+class ImageCheck(DwiCheck):
+    """A check that reads one image at a time, and reports the worst."""
+
+    @abstractmethod
+    def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
+        """Measure one image. Return None where the check does not apply to it."""
+
+    def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
+        """Choose the images to read."""
+        return evidence.anatomical
+
+    def measure(self, evidence: DwiEvidence) -> Reading | None:
+        """Read the images. The console's maps inherit the faults of acquired ones, so those come first."""
+        images = self.subjects(evidence)[::-1]  # of equals, the most weighted is the one that is read
+        acquired = self._worst([image for image in images if not image.is_map], evidence)
+        if acquired and self.status_of(acquired.value, self.bounds) is CheckStatus.FAIL:
+            return acquired
+        maps = self._worst([image for image in images if image.is_map], evidence)
+        if not (acquired and maps):
+            return acquired or maps
+        status = self.status_of(maps.value, self.bounds)
+        if status in (CheckStatus.PASS, self.status_of(acquired.value, self.bounds)):
+            return acquired
+        is_own_fault = evidence.models and self.status_of(acquired.value, self.bounds) is CheckStatus.PASS
+        return replace(maps, step=RECALCULATE) if is_own_fault else maps
+
+    def _worst(self, images: Sequence[Image], evidence: DwiEvidence) -> Reading | None:
+        readings = filter(None, (self.read(image, evidence) for image in images))
+        return (max if self.worse_above else min)(readings, key=lambda reading: reading.value, default=None)

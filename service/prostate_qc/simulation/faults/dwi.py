@@ -100,6 +100,17 @@ def ghosts(subject: Subject, percent: float, rng: Rng) -> Diffusion:
     )
 
 
+def stripes(subject: Subject, percent: float, rng: Rng) -> Diffusion:
+    """Put a spike into the raw data of one slice of the top image: a wave, as a percentage of the gland."""
+    top_b = max(subject.dwi.acquired)
+    x, y, z = subject.offsets_mm(subject.low.grid)
+    angle, cycles_per_mm = rng.uniform(0, np.pi), rng.uniform(0.08, 0.18)
+    wave = np.exp(2j * np.pi * cycles_per_mm * (x * np.cos(angle) + y * np.sin(angle)))
+    strength = percent / 100 * np.median(subject.dwi.acquired[top_b].voxels[subject.inside])
+    spike = strength * wave * (np.abs(z) == np.abs(z).min())
+    return subject.changed(lambda voxels, b: np.abs(voxels + spike) if b == top_b else voxels)
+
+
 def fat(subject: Subject, percent: float, rng: Rng) -> Diffusion:
     """Lay unsuppressed fat over the gland, at a percentage of its signal at the lowest b-value.
 
@@ -178,6 +189,7 @@ DWI_FAULTS = {
         DwiFault(misregistration, "dwi_misregistration", "mm", (1, 2, 3.5, 6, 12), 2, 6),
         DwiFault(stagger, "dwi_stagger", "mm", (1, 2, 3, 4, 8), 1, 4),
         DwiFault(ghosts, "dwi_ghosts", "%", (5, 10, 20, 40, 60), 5, 40),
+        DwiFault(stripes, "dwi_stripes", "%", (5, 15, 30, 60, 150), 5, 60),
         DwiFault(fat, "dwi_fat", "%", (4, 15, 30, 50, 100), 4, 50),
         DwiFault(blank, "dwi_blank"),
         DwiFault(pure_noise, "dwi_noise"),
