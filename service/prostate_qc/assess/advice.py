@@ -7,6 +7,7 @@ from prostate_qc.assess.policy import T2_UNFIT
 from prostate_qc.assess.warp_advice import against_warp, refer
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.dicom.series import TRANSFER_FAULTS
+from prostate_qc.plan.scans import MAY_BE_CUT
 from prostate_qc.results import (
     AssessmentDocument,
     Cause,
@@ -51,7 +52,7 @@ def forewarnings(scan: Verdict) -> list[Note]:
 
 def _steps(scan: Scan, earlier: Sequence[Scan], remedies: Collection[Remedy]) -> list[Note]:
     codes = {reason.code for reason in scan.reasons}
-    if codes & TRANSFER_FAULTS and scan.recommendation != Recommendation.RESCAN:
+    if codes & {*TRANSFER_FAULTS, MAY_BE_CUT} and scan.recommendation != Recommendation.RESCAN:
         return [resend(f"all of {scan.name}")]
     if "no_gland" in codes:
         return [NO_GLAND]

@@ -16,6 +16,7 @@ from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence
 from prostate_qc.dicom.series import TRANSFER_FAULTS
 from prostate_qc.errors import UnusableImage
 from prostate_qc.measure.measurements import Measurements
+from prostate_qc.plan.scans import MAY_BE_CUT
 from prostate_qc.results import (
     Cause,
     CheckStatus,
@@ -79,6 +80,12 @@ def is_matched(measured: Measurements) -> bool:
 
 def judge_t2(checked: Sequence[Checked], faults: Sequence[Note], limits: Limits) -> Verdict:
     """Judge a T2 by its checks, and by the `faults` of its series, such as a missing slice."""
+    is_short = any(each.reason and each.cause is Cause.COVERAGE for each in checked)
+    faults = [
+        Note(code="cut_short", text=fault.text) if fault.code == MAY_BE_CUT else fault
+        for fault in faults
+        if is_short or fault.code != MAY_BE_CUT
+    ]
     checked = _excused(checked, faults, limits)
     return Verdict(**_decision(checked, _concerns(checked, faults), T2_READABLE), policy=limits)
 

@@ -16,7 +16,7 @@ from prostate_qc.plan.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, c
 from prostate_qc.plan.facts import scan_facts
 from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, Pairing, is_survey, makeshift_ways
 from prostate_qc.plan.protocol import is_second_plane, protocol_notes
-from prostate_qc.plan.scans import T2, Attempt, PlannedScan
+from prostate_qc.plan.scans import MAY_BE_CUT, T2, Attempt, PlannedScan
 from prostate_qc.results import Note, Purpose, Recommendation, Role, SeriesDocument, StudyState
 
 # A stack is taken for whole once it holds this share of the other's slices: plans seldom agree exactly.
@@ -28,7 +28,7 @@ class Plan:
     """`first` names the patient. The code of `awaited` is the study's state meanwhile.
 
     `pelvic` holds the MR series that may show the prostate, oldest first, and `t2_verdicts` what is known of
-    the T2s among them, by series UID.
+    the T2s among them, by series UID. The transfer of the series in `broken_off` ended without a release.
     """
 
     first: Header
@@ -37,6 +37,7 @@ class Plan:
     purposes: dict[DiffusionScan, Purpose]
     ignored: Note | None
     awaited: Note | None
+    broken_off: frozenset[str]
     t2_verdicts: dict[str, Recommendation] = field(default_factory=dict)
 
     def with_verdicts(self, t2_verdicts: dict[str, Recommendation]) -> Self:
@@ -54,7 +55,7 @@ class Plan:
         """The T2s to be judged, oldest first. A survey of the pelvis is among them only if a DWI needs it."""
         paired = {attempt.t2.series_uid: attempt.t2 for attempt in self.attempts if attempt.t2}
         judged = [series for series in self._t2_series if series.uid in paired or not is_survey(series)]
-        return [paired.get(series.uid) or _t2(series) for series in judged]
+        return [paired.get(series.uid) or self._t2(series) for series in judged]
 
     @property
     def scans(self) -> list[PlannedScan]:
@@ -107,6 +108,9 @@ class Plan:
         faults = [*_missing_from(images, used), *self._unreadable]
         is_weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(_originals(images)) > 1
         is_deep = _is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)
+        is_whole = not faults and is_weighted and is_deep
+        if not (faults or is_whole):  # some consoles abort after their last image, so a whole scan is trusted
+            faults = self._breaks(used, "cut_short")
         return Attempt(
             series_uids=tuple(dict.fromkeys(uid for series in [dwi, *scan.members] for uid in series.uids)),
             series_number=dwi.header.series_number,
@@ -114,13 +118,31 @@ class Plan:
             facts=scan_facts(dwi, scan.b_values),
             ended_at=max(filter(None, (series.ended_at for series in scan.acquired or [dwi])), default=None),
             faults=tuple(faults),
-            whole=not faults and is_weighted and is_deep,
+            whole=is_whole,
             purpose=purpose,
             images=images,
-            t2=_t2(t2, dwi.stack) if t2 else None,
+            t2=self._t2(t2, dwi.stack) if t2 else None,
             same_frame=not t2 or same_frame(t2.header, dwi.header),
             protocol=protocol_notes(t2, dwi, scan.b_values, purpose, self.pelvic),
         )
+
+    def _t2(self, series: Series, dwi: Stack | None = None) -> T2:
+        doubts = [] if series.stack.has_declared_slices else self._breaks([series], MAY_BE_CUT)
+        return T2(
+            series_uids=series.uids,
+            series_number=series.header.series_number,
+            frame_of_reference_uid=series.header.frame_of_reference_uid,
+            facts=scan_facts(series),
+            ended_at=series.ended_at,
+            faults=series.faults or tuple(doubts),
+            whole=not series.faults and _has_all_slices(series.stack, dwi),
+            stack=series.stack,
+            makeshift=makeshift_ways(series) > 0,
+        )
+
+    def _breaks(self, of_scan: Sequence[Series], code: str) -> list[Note]:
+        broken = [series for series in of_scan if not self.broken_off.isdisjoint(series.own_uids)]
+        return [Note(code=code, text=f"The transfer of {series.name} broke off.") for series in broken]
 
 
 def plan_study(
@@ -134,7 +156,7 @@ def plan_study(
 
     `cut_short` holds the UIDs of the series whose transfer broke off.
     """
-    study = [_noting_cut(series, cut_short) for series in read_series(headers, rules)]
+    study = [_noting_cut(series) for series in read_series(headers, rules)]
     images = [series for series in study if is_mr(series)]
     away = set() if assess_anyway else set(elsewhere(images))
     pelvic = [series for series in images if series not in away]
@@ -156,16 +178,14 @@ def plan_study(
         pelvic=pelvic,
         purposes=purposes,
         ignored=ignored,
+        broken_off=frozenset(cut_short),
         awaited=None if ignored else _awaited(has_t2, bool(purposes), pelvic, aside),
     )
 
 
-def _noting_cut(series: Series, cut_short: Collection[str]) -> Series:
-    """Add a fault to a series that has fewer slices than it declares, or whose transfer broke off."""
-    if series.role == Role.OTHER or series.faults:
-        return series
-    declared = series.stack.has_declared_slices
-    if declared or (declared is None and not any(uid in cut_short for uid in series.uids)):
+def _noting_cut(series: Series) -> Series:
+    """Add a fault to a series that has fewer slices than it declares."""
+    if series.role == Role.OTHER or series.faults or series.stack.has_declared_slices is not False:
         return series
     return replace(series, faults=(Note(code="cut_short", text=f"Only part of {series.name} has arrived."),))
 
@@ -200,20 +220,6 @@ def _is_unreadable_dwi(series: Series) -> bool:
     technique = series.header.technique
     return (
         not series.stacks and technique.diffusion and (technique.trace_of_acquired or not technique.derived)
-    )
-
-
-def _t2(series: Series, dwi: Stack | None = None) -> T2:
-    return T2(
-        series_uids=series.uids,
-        series_number=series.header.series_number,
-        frame_of_reference_uid=series.header.frame_of_reference_uid,
-        facts=scan_facts(series),
-        ended_at=series.ended_at,
-        faults=series.faults,
-        whole=not series.faults and _has_all_slices(series.stack, dwi),
-        stack=series.stack,
-        makeshift=makeshift_ways(series) > 0,
     )
 
 

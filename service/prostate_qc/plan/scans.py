@@ -8,6 +8,8 @@ from prostate_qc.dicom.load import DiffusionImages
 from prostate_qc.dicom.stack import Stack
 from prostate_qc.results import Note, Purpose, ScanFacts
 
+MAY_BE_CUT = "may_be_cut"  # a fault that counts only if the gland turns out not to be covered
+
 
 @dataclass(frozen=True)
 class PlannedScan:

@@ -34,7 +34,7 @@ _COUNT_OBJECT = (
         revision=Study.revision + 1,
         received=Study.received + 1,
     )
-    .returning(Study.id, Study.received)
+    .returning(Study.id, Study.received, Study.pulled)
 )
 _FIND_INSTANCE = select(Instance).where(
     Instance.study_id == bindparam("study_id"), Instance.key == bindparam("key")
@@ -91,6 +91,10 @@ def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> i
             check_limit(study.received, MAX_IMAGES_PER_STUDY, "images in a study")
             new = identity | _columns(header, arrival, origin.scanner) | {"received_at": at}
             connection.execute(_ADD_INSTANCE, new)
+            if study.pulled and not origin.pulled:  # a pull of today's exams got here before the console
+                connection.execute(
+                    update(Study).filter_by(id=study.id).values(pulled=False, reports_wanted=True)
+                )
         else:
             stored = Header.model_validate_json(known.header)
             if not (_is_correction(known, stored, header, arrival) or _is_lost(store, known, stored)):

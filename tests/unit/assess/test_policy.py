@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from prostate_qc.assess.criteria import default_criteria
 from prostate_qc.assess.ensemble import Logistic
-from prostate_qc.assess.policy import judge
+from prostate_qc.assess.policy import judge, judge_t2
 from prostate_qc.assess.prototypes import PrototypeSet, Support
+from prostate_qc.plan.scans import MAY_BE_CUT
 from prostate_qc.results import Displacement, Limits, Note
-from tests.unit.assess.verdicts import CRITERIA, measured
+from tests.unit.assess.verdicts import CRITERIA, checked, measured
 
 
 def refitted(intercept, resembles):
@@ -90,3 +91,11 @@ def test_evidence_that_disagrees_gives_review(site, code):
 def test_a_sites_own_limits_move_the_verdict_and_the_ensemble_with_it():
     site = replace(default_criteria(limits=Limits(acceptable_mm=9, severe_mm=15)), prototype_sets={})
     assert judge(measured(7), [], site).recommendation == "accept"
+
+
+@pytest.mark.parametrize(
+    ("coverage", "outcome"), [("pass", ("accept", "t2_acceptable")), ("fail", ("review", "cut_short"))]
+)
+def test_a_t2s_broken_transfer_matters_only_if_the_gland_is_not_covered(coverage, outcome):
+    verdict = judge_t2([checked("t2_cuts_gland", coverage)], [Note(code=MAY_BE_CUT, text="…")], Limits())
+    assert (verdict.recommendation, verdict.reasons[0].code) == outcome

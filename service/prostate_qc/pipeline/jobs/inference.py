@@ -13,9 +13,9 @@ from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, embedder_version
+from prostate_qc.measure.model_host import ModelHost
 from prostate_qc.measure.models import Models
 from prostate_qc.pipeline.jobs.inputs import Inputs
-from prostate_qc.pipeline.jobs.model_host import ModelHost
 from prostate_qc.pipeline.jobs.outcomes import conclude, unfinished_dwi, unfinished_t2
 from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.pipeline.jobs.requests import request_embedding
@@ -34,6 +34,7 @@ class Inference:
         bundle = settings.bundle or DEFAULT_BUNDLE
         self._store = store
         self._host = ModelHost(bundle, settings.device)
+        self._host.run(lambda models: models.warm_up())
         self._embedder_version = embedder_version(bundle)
         with store.write() as session:
             prototype_sets.criteria_for(store, session, "")  # a faulty bundle stops the start

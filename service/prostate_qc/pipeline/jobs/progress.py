@@ -18,7 +18,7 @@ from prostate_qc.pipeline.jobs.planning import Planned, instances, planned
 from prostate_qc.pipeline.jobs.priority import priority
 from prostate_qc.pipeline.jobs.publishing import publish_assessment, publish_empty, publish_study, publish_t2
 from prostate_qc.pipeline.jobs.requests import request_rebuild
-from prostate_qc.plan.scans import T2, Attempt, PlannedScan
+from prostate_qc.plan.scans import MAY_BE_CUT, T2, Attempt, PlannedScan
 from prostate_qc.results import AttemptState, Remedy, StudyState, Verdict
 from prostate_qc.store import scanners, scans
 from prostate_qc.store.columns import now
@@ -135,10 +135,12 @@ class _Step:
         is_past = needed_by or t2.series_uid in self._current.without_pixels
         if row is None and is_past and all(map(self._kept, needed_by)):
             return None
-        if self._must_wait(t2) or (t2.faults and not self._is_quiet(t2)):
+        lacks_images = any(fault.code != MAY_BE_CUT for fault in t2.faults)
+        if self._must_wait(t2) or (lacks_images and not self._is_quiet(t2)):
             return Progress(name, RECEIVING)
         row = self._started(row or T2Assessment(id=name), t2, t2, Job.READ_T2)
-        if row.verdict and may_be_incomplete(row.verdict) and not (t2.whole or self._is_quiet(t2)):
+        is_doubtful = row.verdict and (t2.faults or may_be_incomplete(row.verdict))
+        if is_doubtful and not (t2.whole or self._is_quiet(t2)):
             return Progress(name, RECEIVING)
         return _progress(row)
 

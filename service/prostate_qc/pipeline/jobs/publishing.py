@@ -39,7 +39,7 @@ def publish_assessment(
     scans.note_verdict(row.scan, entry)
     settings, study = session.info["store"].settings, row.study
     delay_s = (row.published_at - study.last_received_at).total_seconds()
-    metrics.count_verdict(session, entry.scanner, entry.recommendation, delay_s)
+    metrics.count_verdict(session, entry.scanner, entry.recommendation, delay_s, study.scanners)
     log.info("Assessed", extra={"study": study.id, "assessment": row.id, "seconds": round(delay_s, 3)})
     if settings.pacs and study.reports_wanted and Sight.of_anyone(session).sees(study):
         row.awaits_pacs = True
