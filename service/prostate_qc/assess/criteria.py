@@ -7,8 +7,7 @@ from prostate_qc.assess.ensemble import FACTOR_COLUMNS, Ensemble
 from prostate_qc.assess.prototypes import PrototypeSet
 from prostate_qc.checks.catalogue import verify
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.measure.bundle import DEFAULT_BUNDLE, ENSEMBLE, PROTOTYPES, bundle_file
-from prostate_qc.measure.protonet_version import embedder_version
+from prostate_qc.measure.bundle import DEFAULT_BUNDLE, ENSEMBLE, PROTOTYPES, bundle_file, embedder_version
 from prostate_qc.results import Limits
 
 DEFAULT_LIMITS = Limits()
@@ -24,7 +23,10 @@ class Criteria:
 
 
 def default_criteria(bundle: Path = DEFAULT_BUNDLE, limits: Limits = DEFAULT_LIMITS) -> Criteria:
-    """The bundle's ensemble knows the default limits. Both factors grow with the warp, so it is rescaled."""
+    """Load a bundle's criteria under the given limits.
+
+    Its ensemble was fitted to the default limits. Both factors grow with the warp, so it is rescaled.
+    """
     verify(limits)
     ensemble = Ensemble.load(bundle_file(bundle, ENSEMBLE))
     scale = DEFAULT_LIMITS.severe_mm / limits.severe_mm

@@ -14,8 +14,10 @@ from prostate_qc.errors import ProstateQCError
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from prostate_qc.site.prototype_sets import Adaptation, Installed
+    from prostate_qc.site.adaptation.sets import Adaptation
+    from prostate_qc.site.installed import Installed
     from prostate_qc.store.tables import Assessment
+    from prostate_qc.store.tokens import Caller
 
 app = typer.Typer(help="Adapt to this site from its readers' labels.", no_args_is_help=True)
 
@@ -24,24 +26,25 @@ AssessmentId = Annotated[str, typer.Argument(help="As in the study document, or 
 Id = Annotated[int, typer.Argument(min=0, max=2**31 - 1, help="As `list` shows it.")]
 Scanner = Annotated[str | None, typer.Option(help="One scanner, instead of the whole site.")]
 Version = Annotated[str | None, typer.Option(help="v1 or v2, for pi_qual.")]
+Reader = Annotated[str | None, typer.Option(help="Whose grade it is, if not your own.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the REST API's document.")]
 
 
 @app.command()
 def tasks(data_dir: DataDir = None, config: Config = None) -> None:
-    """List the tasks, with their classes and how many labels each has."""
-    from prostate_qc.site import labels
+    """List the tasks, with their classes and how many scans the readers have put in each."""
+    from prostate_qc.site.grading import consensus, labels
 
     with _service(config, data_dir) as (session, _):
         for task in labels.tasks(session):
-            counts = (f"{count} {name}" for name, count in labels.counts(session, task).items())
-            typer.echo("\t".join([task.name, *counts]))
+            counts = consensus.counts(task, consensus.graded(session, task))
+            typer.echo("\t".join([task.name, *(f"{count} {name}" for name, count in counts.items())]))
 
 
 @app.command()
 def add_task(name: str, better: str, worse: str, data_dir: DataDir = None, config: Config = None) -> None:
     """Add a task of the site's own, with its better and its worse class."""
-    from prostate_qc.site import labels
+    from prostate_qc.site.grading import labels
 
     with _service(config, data_dir) as (session, _):
         labels.add_task(session, name, better, worse, operator())
@@ -57,12 +60,16 @@ def suggest(
     config: Config = None,
 ) -> None:
     """List varied scans to label: assessment ID, scanner and accession number."""
-    from prostate_qc.site import labels
+    from prostate_qc.site.grading import labels
+    from prostate_qc.site.grading.suggestions import suggestions
+    from prostate_qc.site.tasks import named
+    from prostate_qc.store.blinding import Sight
 
     with _service(config, data_dir) as (session, models):
-        for scan in labels.suggestions(session, models, task, scanner, count):
+        versions, sight = named(labels.tasks(session), task), Sight.of_anyone(session)
+        for scan in suggestions(session, models, sight, versions, operator(), scanner, count):
             accession = "".join(filter(str.isprintable, scan.study.accession_number))
-            typer.echo(f"{scan.id}\t{scan.study.scanner}\t{accession}")
+            typer.echo(f"{scan.id}\t{scan.scan.scanner}\t{accession}")
 
 
 @app.command()
@@ -71,46 +78,83 @@ def label(
     task: TaskName,
     answer: Annotated[str, typer.Argument(help="One of the task's classes, or the PI-QUAL score.")],
     pi_qual_version: Version = None,
+    reader: Reader = None,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
-    """Label one assessed scan."""
-    from prostate_qc.site import labels
+    """Grade one assessed scan. Other readers' grades stay."""
+    from prostate_qc.site.grading import labels
     from prostate_qc.site.tasks import choose
 
     with _service(config, data_dir) as (session, models):
         chosen = choose(labels.tasks(session), task, pi_qual_version)
-        stored = labels.put(session, models, _scan(session, assessment_id), chosen, answer, operator())
+        stored = labels.put(
+            session,
+            models,
+            _scan(session, assessment_id),
+            chosen,
+            answer,
+            reader=reader or operator(),
+            by=operator(),
+        )
     typer.echo(f"Labelled {stored.label}.")
 
 
 @app.command()
 def unlabel(
-    assessment_id: AssessmentId, task: TaskName, data_dir: DataDir = None, config: Config = None
+    assessment_id: AssessmentId,
+    task: TaskName,
+    reader: Reader = None,
+    data_dir: DataDir = None,
+    config: Config = None,
 ) -> None:
-    """Withdraw a label."""
-    from prostate_qc.site import labels
+    """Withdraw one reader's grade."""
+    from prostate_qc.site.grading import labels
+    from prostate_qc.site.tasks import named
 
     with _service(config, data_dir) as (session, _):
-        labels.remove(session, _scan(session, assessment_id), task, operator())
-    typer.echo(f"The scan has no {task} label now.")
+        scan, reader = _scan(session, assessment_id), reader or operator()
+        for version in named(labels.tasks(session), task):
+            labels.remove(session, scan, version, reader=reader, by=operator())
+    typer.echo(f"The scan has no {task} label from {reader} now.")
 
 
 @app.command("import")
 def import_file(
-    table: Annotated[Path, typer.Argument(help="A CSV with accession_number or assessment_id, and label.")],
+    table: Annotated[Path, typer.Argument(help="A CSV or .xlsx with accession_number and label.")],
     task: Annotated[str | None, typer.Option(help="For rows that name none.")] = None,
     pi_qual_version: Version = None,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Import labels from a spreadsheet: all of them, or none if a row is bad."""
-    from prostate_qc.site.label_import import COLUMNS, import_labels
+    from prostate_qc.site.grading.label_import import COLUMNS, import_labels
     from prostate_qc.spreadsheets.reading import read_table
 
     store, rows = existing_store(config, data_dir), read_table(table, COLUMNS)
-    count = import_labels(store, rows, task=task, pi_qual_version=pi_qual_version, by=operator())
-    typer.echo(f"Imported {count} labels.")
+    done = import_labels(store, rows, task=task, pi_qual_version=pi_qual_version, by=_caller())
+    typer.echo(f"Imported {done.labels} labels. {done.summary}")
+
+
+@app.command("export")
+def export_file(
+    table: Annotated[Path, typer.Argument(help="The .csv or .xlsx file to write.")],
+    scanner: Scanner = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Write every reader's grades, with their consensus and the verdicts."""
+    from prostate_qc.site.grading.export import COLUMNS, rows
+    from prostate_qc.spreadsheets.writing import write_csv, write_workbook
+
+    with _service(config, data_dir) as (session, _):
+        grades = rows(session, _caller(), None, scanner)
+    try:
+        with table.open("wb") as file:
+            (write_workbook if table.suffix.lower() == ".xlsx" else write_csv)(file, COLUMNS, grades)
+    except OSError as error:
+        raise ProstateQCError(f"Cannot write {table}: {error.strerror}.") from error
+    typer.echo(f"Wrote {len(grades)} grades to {table}.")
 
 
 @app.command()
@@ -127,11 +171,11 @@ def build(
     config: Config = None,
 ) -> None:
     """Build a prototype set from the labels, and review it beside the present one. It starts inactive."""
-    from prostate_qc.site import adaptation
-    from prostate_qc.site.prototype_sets import Kind
+    from prostate_qc.site.adaptation import lifecycle
+    from prostate_qc.site.adaptation.sets import Kind
 
     with _service(config, data_dir) as (session, models):
-        row = adaptation.build(
+        row = lifecycle.build(
             session,
             models,
             Kind.ENSEMBLE if ensemble else Kind.PROTOTYPES,
@@ -139,7 +183,7 @@ def build(
             scanner=scanner,
             pi_qual_version=pi_qual_version,
             assessment_ids=only or (),
-            by=operator(),
+            by=_caller(),
         )
         session.commit()
         _show(session, models, row, as_json=as_json)
@@ -148,52 +192,59 @@ def build(
 @app.command("list")
 def list_adaptations(as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:
     """Show every prototype set and refitted ensemble, the active ones first; with --json, one a line."""
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation import lifecycle
 
     with _service(config, data_dir) as (session, models):
-        for row in adaptation.newest(session, adaptation.LARGEST_ID):
+        for row in session.scalars(lifecycle.newest(session)):
             _show(session, models, row, as_json=as_json)
 
 
 @app.command()
 def activate(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Let a set or an ensemble answer from the next exam on."""
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation import lifecycle
 
     with _service(config, data_dir) as (session, models):
-        adaptation.activate(session, models, _adaptation(session, adaptation_id), operator())
+        lifecycle.activate(session, models, _adaptation(session, adaptation_id), operator())
     typer.echo(f"Activated {adaptation_id}.")
 
 
 @app.command()
 def roll_back(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Withdraw an active one, so that what answered before it answers again."""
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation import lifecycle
 
     with _service(config, data_dir) as (session, _):
-        adaptation.roll_back(session, _adaptation(session, adaptation_id), operator())
+        lifecycle.roll_back(session, _adaptation(session, adaptation_id), operator())
     typer.echo(f"Rolled back {adaptation_id}.")
 
 
 @app.command()
 def discard(adaptation_id: Id, data_dir: DataDir = None, config: Config = None) -> None:
     """Delete one that is not active. Labels stay."""
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation import lifecycle
 
     with _service(config, data_dir) as (session, _):
-        adaptation.discard(session, _adaptation(session, adaptation_id), operator())
+        lifecycle.discard(session, _adaptation(session, adaptation_id), operator())
     typer.echo(f"Discarded {adaptation_id}.")
 
 
 @contextmanager
 def _service(config: Path | None, data_dir: Path | None) -> Iterator[tuple["Session", "Installed"]]:
     """The write lock is taken only at the first change, so that a refit does not hold up the listener."""
-    from prostate_qc.site.prototype_sets import installed
+    from prostate_qc.site.installed import installed
 
     store = existing_store(config, data_dir)
     with store.session() as session:
         yield session, installed(store)
         session.commit()
+
+
+def _caller() -> "Caller":
+    """Whoever can open the data folder has an administrator's rights."""
+    from prostate_qc.store.tokens import Access, Caller
+
+    return Caller(operator(), Access.ADMINISTRATOR)
 
 
 def _scan(session: "Session", assessment_id: str) -> "Assessment":
@@ -205,17 +256,17 @@ def _scan(session: "Session", assessment_id: str) -> "Assessment":
 
 
 def _adaptation(session: "Session", adaptation_id: int) -> "Adaptation":
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation import lifecycle
 
-    if (row := adaptation.find(session, adaptation_id)) is None:
+    if (row := lifecycle.find(session, adaptation_id)) is None:
         raise ProstateQCError(f"There is no adaptation {adaptation_id}.")
     return row
 
 
 def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json: bool) -> None:
-    from prostate_qc.site import adaptation
+    from prostate_qc.site.adaptation.document import document
 
-    found = adaptation.document(session, models, row)
+    found = document(session, models, row, _caller())
     scope = found.scanner or "whole site"
     if as_json:
         return typer.echo(found.model_dump_json())
@@ -237,4 +288,6 @@ def _show(session: "Session", models: "Installed", row: "Adaptation", *, as_json
                 )
         if review.gain is not None:
             typer.echo(f"  gain in balanced accuracy: {100 * review.gain:+.0f} points")
+        for missed in review.missed:
+            typer.echo(f"  put in the other class: {found.scans[missed]}, labelled {found.support[missed]}")
     return None

@@ -22,7 +22,7 @@ class Scores(Value):
 
     @classmethod
     def of(cls, worse: NDArray[np.bool_], probability: Array) -> Self:
-        """`worse` must hold both classes."""
+        """Score probabilities against labels, which must hold both classes."""
         called = probability > 0.5
         hits, recall, specificity = (called & worse).sum(), called[worse].mean(), 1 - called[~worse].mean()
         better = np.sort(probability[~worse])

@@ -16,6 +16,10 @@ Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$"
 
 # The lowest diagnostic score and the highest score. Version 2 has three grades, so it cannot be cut at 4.
 PI_QUAL_SCALES: dict[PiQualVersion, tuple[int, int]] = {"v1": (4, 5), "v2": (2, 3)}
+PI_QUAL_WORDS = {
+    "v1": ("very poor", "poor", "sufficient", "good", "optimal"),
+    "v2": ("inadequate", "acceptable", "optimal"),
+}
 
 
 class Task(Value):
@@ -36,19 +40,55 @@ class Task(Value):
 
     @property
     def title(self) -> str:
-        return f"PI-QUAL {self.pi_qual_version}" if self.pi_qual_version else self.name
+        return (
+            f"PI-QUAL {self.pi_qual_version}"
+            if self.pi_qual_version
+            else self.name.replace("_", " ").capitalize()
+        )
+
+    @property
+    def key(self) -> str:
+        """Name the task with its version, as the addresses of pages do."""
+        return f"{self.name} {self.pi_qual_version or ''}".strip()
+
+    @property
+    def scores(self) -> range:
+        """List the PI-QUAL scores; other tasks have none."""
+        return range(1, PI_QUAL_SCALES[self.pi_qual_version][1] + 1 if self.pi_qual_version else 1)
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """Word each answer that a reader chooses from: the scores, or else the classes."""
+        if not self.pi_qual_version:
+            return {name: in_words(name) for name in self.classes}
+        return {
+            str(score): f"{score} {PI_QUAL_WORDS[self.pi_qual_version][score - 1]}" for score in self.scores
+        }
+
+    def score_of(self, answer: str) -> int | None:
+        """Read the PI-QUAL score, if the answer is one."""
+        return next((score for score in self.scores if str(score) == _word(answer)), None)
 
     def class_of(self, answer: str) -> str:
-        """An answer is a class's name. For distortion it may be 0 or 1, and for PI-QUAL the score."""
+        """Read an answer: a class's name, or for distortion 0 or 1, or for PI-QUAL the score."""
         words = {name: name for name in self.classes}
         if self.name == DISTORTION:
             words |= {"0": self.better, "1": self.worse}
         if self.pi_qual_version:
-            cut, top = PI_QUAL_SCALES[self.pi_qual_version]
-            words |= {str(score): self.classes[score < cut] for score in range(1, top + 1)}
-        if (word := re.sub(r"(?<=^\d)[.,]0+$", "", keyword(answer))) not in words:
+            cut = PI_QUAL_SCALES[self.pi_qual_version][0]
+            words |= {str(score): self.classes[score < cut] for score in self.scores}
+        if (word := _word(answer)) not in words:
             raise ProstateQCError(f"'{answer}' is no label for {self.title}. Use one of: {', '.join(words)}.")
         return words[word]
+
+
+def _word(answer: str) -> str:
+    return re.sub(r"(?<=^\d)[.,]0+$", "", keyword(answer))
+
+
+def in_words(label: str) -> str:
+    """Spell a class as people say it: 'v1_4_or_more' is '4 or more'."""
+    return re.sub(r"^v\d_(?=\d_or_more$|under_\d$)", "", label).replace("_", " ")
 
 
 DISTORTION_TASK = Task(name=DISTORTION, better=DISTORTION_CLASSES[0], worse=DISTORTION_CLASSES[1])
@@ -67,7 +107,7 @@ BUILT_IN = [
 
 
 def named(tasks: list[Task], name: str) -> list[Task]:
-    """One task, or PI-QUAL in each of its versions."""
+    """Find a task by its name: one, or PI-QUAL in each of its versions."""
     if found := [task for task in tasks if task.name == keyword(name)]:
         return found
     known = ", ".join(dict.fromkeys(task.name for task in tasks))
@@ -75,7 +115,7 @@ def named(tasks: list[Task], name: str) -> list[Task]:
 
 
 def choose(tasks: list[Task], name: str, pi_qual_version: str | None) -> Task:
-    """PI-QUAL needs its version, since the same score means different things in the two."""
+    """Find one task. PI-QUAL needs its version, since a score means different things in the two."""
     found = named(tasks, name)
     if keyword(name) != PI_QUAL:
         return found[0]
@@ -86,3 +126,14 @@ def choose(tasks: list[Task], name: str, pi_qual_version: str | None) -> Task:
     raise ProstateQCError(
         "Name the PI-QUAL version: pi_qual_version is v1 (scores 1 to 5) or v2 (scores 1 to 3)."
     )
+
+
+def with_key(tasks: list[Task], key: str) -> Task:
+    """Find one task by its `Task.key`."""
+    name, _, version = key.partition(" ")
+    return choose(tasks, name, version)
+
+
+def with_classes(tasks: list[Task], name: str, worse: str) -> Task:
+    """Find the task, in the version that has this worse class."""
+    return next(task for task in named(tasks, name) if task.worse == worse)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from sqlalchemy import ColumnElement, exists, true
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from prostate_qc.results import AssessmentDocument, Note, ScanFacts, StudyDocument, T2Document
 from prostate_qc.store import scanners
@@ -68,9 +68,14 @@ class Sight:
     @property
     def seen(self) -> ColumnElement[bool]:
         """The condition on `Study` for any query that filters, orders or counts by what was found."""
+        return self.seen_by(Study.id)
+
+    def seen_by(self, study_id: InstrumentedAttribute[int]) -> ColumnElement[bool]:
+        """Make the same condition for a query on another table, by its column that names the study."""
         if not self.hidden:
             return true()
-        return ~exists().where(Visit.study_id == Study.id, Visit.scanner.in_(self.hidden)).correlate(Study)
+        on_hidden = exists().where(Visit.study_id == study_id, Visit.scanner.in_(self.hidden))
+        return ~on_hidden.correlate_except(Visit)
 
     def document(self, row: Study) -> StudyDocument:
         """Give the study's document, less its verdicts if they are hidden."""
@@ -82,7 +87,7 @@ class Sight:
             recommendation=None,
             reasons=study.reasons if study.recommendation is None else [WITHHELD],
             t2_checks=[_blinded(each) for each in study.t2_checks],
-            assessments=[_blinded(each) for each in study.assessments],
+            assessments=[_blinded(each, has_one_t2=len(study.t2_checks) < 2) for each in study.assessments],
         )
 
     def json(self, row: Study) -> str:
@@ -91,10 +96,12 @@ class Sight:
 
     def scan(self, study: Study, document: Scan) -> Scan:
         """Give the document of one of the study's scans, less its verdict if that is hidden."""
-        return document if self.sees(study) else _blinded(document)
+        if self.sees(study):
+            return document
+        return _blinded(document, has_one_t2=len(study.document().t2_checks) < 2)
 
 
-def _blinded(document: Scan) -> Scan:
-    return type(document)(
-        **{name: value for name, value in document if name in _OF_A_SCAN}, reasons=[WITHHELD]
-    )
+def _blinded(document: Scan, *, has_one_t2: bool = True) -> Scan:
+    """Of several T2s, a DWI is paired with the best, so naming that one would betray their verdicts."""
+    known = {name: value for name, value in document if name in _OF_A_SCAN}
+    return type(document)(**known | ({} if has_one_t2 else {"t2_series_uid": None}), reasons=[WITHHELD])

@@ -11,7 +11,9 @@ from prostate_qc.assess.policy import judge
 from prostate_qc.cli.main import app
 from prostate_qc.measure.measurements import Measurements
 from prostate_qc.results import Displacement
-from prostate_qc.site.prototype_sets import Adaptation, criteria_for, installed
+from prostate_qc.site.adaptation.sets import Adaptation
+from prostate_qc.site.criteria import criteria_for
+from prostate_qc.site.installed import installed
 from prostate_qc.store.erasure import erase_patient
 from prostate_qc.store.tables import Assessment
 from tests.harness.web import add_study, attempt, unique
@@ -127,7 +129,8 @@ def test_scores_of_two_pi_qual_versions_are_never_mixed(api):
     assert "PI-QUAL version" in label(api, studies[0], "pi_qual", 3).json()["detail"]
     label(api, studies[0], "pi_qual", 3, pi_qual_version="v2").raise_for_status()
     assert "PI-QUAL version" in build(api, scanner, task="pi_qual").json()["detail"]
-    assert "4 v1_4_or_more" in build(api, scanner, task="pi_qual", pi_qual_version="v1").json()["detail"]
+    assert build(api, scanner, task="pi_qual", pi_qual_version="v1").json()["review"]["patients"] == 10
+    assert "1 v2_2_or_more" in build(api, scanner, task="pi_qual", pi_qual_version="v2").json()["detail"]
 
 
 def test_a_set_of_another_model_is_refused_and_silent_until_its_scans_are_embedded_again(api):
@@ -152,7 +155,8 @@ def test_an_erased_patient_leaves_the_set(api):
     }
     erase_patient(api.store, studies[1].patient_id)
     assert "pi_qual" not in site(api.store, scanner).prototype_sets
-    assert "erasure" in api.http.get(f"{ADAPTATIONS}/{before['id']}").json()["obstacle"]
+    silenced = api.http.get(f"{ADAPTATIONS}/{before['id']}").json()
+    assert (silenced["state"], "erasure" in silenced["obstacle"]) == ("silent", True)
 
 
 def test_images_are_kept_while_a_label_or_a_set_needs_them(api):
@@ -190,7 +194,7 @@ def test_a_refit_gains_where_the_site_grades_differently_but_cannot_accept_a_sev
     assert (finding.recommendation, finding.ensemble_version) == ("rescan", refit["version"])
     with api.store.read() as session:
         row = session.get(Adaptation, refit["id"])
-        assert "another model" in row.obstacle(replace(installed(api.store), model_version="newer"))
+        assert "another model" in row.why_silent(replace(installed(api.store), model_version="newer"))
 
 
 def test_suggestions_are_unlabelled_and_unlike_the_labelled(api):
@@ -217,16 +221,16 @@ def test_a_spreadsheet_is_imported_whole_or_not_at_all(api):
     bad += f"{first.accession_number};1;\r\n{second.accession_number};6;"
     detail = upload(api, sheet + bad, task="pi_qual", pi_qual_version="1").json()["detail"]
     for fault in (
-        "line 7: no assessed scan",
-        "line 8: 2 scans match",
-        "line 9: line 4 gives",
-        "line 10: '6'",
+        "row 7: no assessed scan",
+        "row 8: 2 scans match",
+        "row 9: row 4 gives",
+        "row 10: '6'",
     ):
         assert fault in detail
     assert labels_of(api, scanner) == {}
 
     good = upload(api, f"{sheet}{repeated.accession_number};3;3", task="pi_qual", pi_qual_version="1")
-    assert good.json() == {"labels": 3}
+    assert (good.json()["labels"], good.json()["added"]) == (3, 3)
     assert labels_of(api, scanner) == {
         first.deciding_assessment_id: "v1_4_or_more",
         second.deciding_assessment_id: "v1_under_4",

@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from prostate_qc.assess.prototypes import PrototypeSet, Support, varied
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.site.review import review_prototypes
+from prostate_qc.site.adaptation.review import review_prototypes
 from prostate_qc.site.scores import Scores
 from prostate_qc.site.tasks import BUILT_IN, choose
 

@@ -29,13 +29,13 @@ def test_spreadsheet_forms_read_alike(text):
     [
         (b"patient,factor\na,1", "no header line with the columns patient_id, factor"),
         ("patient_id,factor\na,1".encode("utf-16"), "CSV UTF-8"),
-        ("patient_id,factor\né,1".encode("cp1252"), "line 2: 'patient_id' is not UTF-8"),
+        ("patient_id,factor\né,1".encode("cp1252"), "row 2: 'patient_id' is not UTF-8"),
         (b"patient_id,factor\n", "no rows"),
         (b"patient_id,factor,Factor\na,1,2", "'factor' appears twice"),
-        (b"patient_id,factor\na,1\n\nb,0,5", "line 4: there are more values"),
+        (b"patient_id,factor\na,1\n\nb,0,5", "row 4: there are more values"),
         (b'patient_id,factor\na,"1,234"', "decimals or thousands"),
-        (b"patient_id,factor\na,inf", "line 2: 'factor' is 'inf'"),
-        (b"patient_id,factor\na", "line 2: 'factor' has no value"),
+        (b"patient_id,factor\na,inf", "row 2: 'factor' is 'inf'"),
+        (b"patient_id,factor\na", "row 2: 'factor' has no value"),
         (b'patient_id,factor,note\na,1,"open\nb,2,\n', "not CSV"),
     ],
 )
@@ -50,5 +50,5 @@ def test_paths_are_relative_to_the_table(tmp_path):
     (tmp_path / "cases.csv").write_text("image\nscans\\a.mha\nb.mha\n")
     found, missing = read_table(tmp_path / "cases.csv", ["image"])
     assert found.path("image") == tmp_path / "scans" / "a.mha"
-    with pytest.raises(ProstateQCError, match=r"line 3.*does not exist"):
+    with pytest.raises(ProstateQCError, match=r"row 3.*does not exist"):
         missing.path("image")

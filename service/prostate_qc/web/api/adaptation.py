@@ -2,20 +2,22 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi import APIRouter, HTTPException, Path
 from pydantic import Field
 from sqlalchemy.orm import Session
 
 from prostate_qc.assess.prototypes import DISTORTION
-from prostate_qc.site import adaptation
-from prostate_qc.site.adaptation import AdaptationDocument
-from prostate_qc.site.prototype_sets import Adaptation, Kind, installed
+from prostate_qc.site.adaptation import lifecycle
+from prostate_qc.site.adaptation.document import AdaptationDocument, document
+from prostate_qc.site.adaptation.sets import Adaptation, Kind
+from prostate_qc.site.installed import installed
 from prostate_qc.web.access import Reader
 from prostate_qc.web.context import Ctx, Db
-from prostate_qc.web.fields import Body, Paging, Text, problems
+from prostate_qc.web.fields import Body, Text, problems
+from prostate_qc.web.paging import Paging
 
 router = APIRouter(prefix="/api/v1/adaptations", tags=["prototypes"])
-Id = Annotated[int, Path(ge=0, le=adaptation.LARGEST_ID)]
+Id = Annotated[int, Path(ge=0, le=lifecycle.LARGEST_ID)]
 UNKNOWN = problems({404: "No such adaptation"})
 
 
@@ -28,7 +30,7 @@ class NewAdaptation(Body):
 
 
 def _find(session: Session, adaptation_id: int) -> Adaptation:
-    if (row := adaptation.find(session, adaptation_id)) is None:
+    if (row := lifecycle.find(session, adaptation_id)) is None:
         raise HTTPException(404, "There is no such adaptation.")
     return row
 
@@ -37,7 +39,7 @@ def _find(session: Session, adaptation_id: int) -> Adaptation:
 def build_adaptation(caller: Reader, store: Ctx, db: Db, new: NewAdaptation) -> AdaptationDocument:
     """Build a prototype set or refit the ensemble, inactive, and review it beside the present one."""
     models = installed(store)
-    row = adaptation.build(
+    row = lifecycle.build(
         db,
         models,
         new.kind,
@@ -45,46 +47,42 @@ def build_adaptation(caller: Reader, store: Ctx, db: Db, new: NewAdaptation) -> 
         scanner=new.scanner or None,
         pi_qual_version=new.pi_qual_version,
         assessment_ids=new.assessment_ids,
-        by=caller.name,
+        by=caller,
     )
     db.commit()
-    return adaptation.document(db, models, row)
+    return document(db, models, row, caller)
 
 
 @router.get("")
-def list_adaptations(
-    _: Reader, store: Ctx, db: Db, page: Paging, response: Response
-) -> list[AdaptationDocument]:
+def list_adaptations(caller: Reader, store: Ctx, db: Db, page: Paging) -> list[AdaptationDocument]:
     """The active ones, then the others, newest first."""
-    rows = adaptation.newest(db, page.limit + 1, page.offset)
-    response.headers.update(page.headers(has_more=len(rows) > page.limit))
-    return [adaptation.document(db, installed(store), row) for row in rows[: page.limit]]
+    return [document(db, installed(store), row, caller) for row in page.rows(db, lifecycle.newest(db))]
 
 
 @router.get("/{adaptation_id}", responses=UNKNOWN)
-def get_adaptation(_: Reader, store: Ctx, db: Db, adaptation_id: Id) -> AdaptationDocument:
+def get_adaptation(caller: Reader, store: Ctx, db: Db, adaptation_id: Id) -> AdaptationDocument:
     """One adaptation, with its review."""
-    return adaptation.document(db, installed(store), _find(db, adaptation_id))
+    return document(db, installed(store), _find(db, adaptation_id), caller)
 
 
 @router.post("/{adaptation_id}/activate", responses=UNKNOWN)
 def activate_adaptation(caller: Reader, store: Ctx, db: Db, adaptation_id: Id) -> AdaptationDocument:
     """Let it answer in place of the present one for its task and scanner."""
-    adaptation.activate(db, installed(store), row := _find(db, adaptation_id), caller.name)
+    lifecycle.activate(db, installed(store), row := _find(db, adaptation_id), caller.name)
     db.commit()
-    return adaptation.document(db, installed(store), row)
+    return document(db, installed(store), row, caller)
 
 
 @router.post("/{adaptation_id}/roll-back", responses=UNKNOWN)
 def roll_back_adaptation(caller: Reader, store: Ctx, db: Db, adaptation_id: Id) -> AdaptationDocument:
     """Withdraw an active one. What answered before it answers again."""
-    adaptation.roll_back(db, row := _find(db, adaptation_id), caller.name)
+    lifecycle.roll_back(db, row := _find(db, adaptation_id), caller.name)
     db.commit()
-    return adaptation.document(db, installed(store), row)
+    return document(db, installed(store), row, caller)
 
 
 @router.delete("/{adaptation_id}", status_code=204, responses=UNKNOWN)
 def discard_adaptation(caller: Reader, store: Ctx, adaptation_id: Id) -> None:
     """Delete one that is not active. Labels stay."""
     with store.write() as session:
-        adaptation.discard(session, _find(session, adaptation_id), caller.name)
+        lifecycle.discard(session, _find(session, adaptation_id), caller.name)

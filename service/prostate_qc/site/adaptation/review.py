@@ -29,7 +29,7 @@ class Review(Value):
 def review_prototypes(
     candidate: PrototypeSet, present: PrototypeSet | None, patients: Mapping[str, str]
 ) -> Review:
-    """`patients` names the patient of each support scan of both sets.
+    """Score two sets on the candidate's scans. `patients` names the patient of each scan of both.
 
     Neither set judges a scan with that patient's own scans, unless a class has no other patient.
     """
@@ -71,6 +71,7 @@ def review_prototypes(
 def review_ensemble(
     classes: tuple[str, str], factors: Array, severe: Labels, patients: Sequence[str], present: Ensemble
 ) -> Review:
+    """Score a refit by cross-validation, and the present ensemble on the same scans."""
     found = cross_validate(factors, severe, patients)[0][:, -1]
     before = present.version, present.probabilities(factors)[:, -1]
     return _review("five_fold_by_patient", classes, severe, patients, found, before)

@@ -1,0 +1,1 @@
+"""Proving the service on one scanner, and noticing when that scanner changes."""

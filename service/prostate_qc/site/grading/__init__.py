@@ -1,0 +1,1 @@
+"""Readers' grades of scans: giving them, their consensus, import and export."""
