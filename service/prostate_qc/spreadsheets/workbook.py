@@ -18,7 +18,7 @@ def sheets(data: bytes, name: str) -> dict[str, list[list[str]]]:
     """Read every sheet, by its title, from its first row and column. `name` names the file in errors."""
     try:
         _refuse_if_vast(data, name)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         return {
             title: [
                 [_text(cell) for cell in row]

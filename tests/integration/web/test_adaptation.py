@@ -14,7 +14,6 @@ from prostate_qc.results import Displacement
 from prostate_qc.site.adaptation.sets import Adaptation
 from prostate_qc.site.criteria import criteria_for
 from prostate_qc.site.installed import installed
-from prostate_qc.store.erasure import erase_patient
 from prostate_qc.store.tables import Assessment
 from tests.harness.web import add_study, attempt, unique
 
@@ -67,6 +66,10 @@ def build(api, scanner, **fields):
 def activated(api, scanner, **fields):
     built = build(api, scanner, **fields).raise_for_status().json()
     return api.http.post(f"{ADAPTATIONS}/{built['id']}/activate").raise_for_status().json()
+
+
+def erase(api, study):
+    api.http.post("/api/v1/erasures", json={"patient_id": study.patient_id}).raise_for_status()
 
 
 def upload(api, text, **fields):
@@ -147,13 +150,13 @@ def test_a_set_of_another_model_is_refused_and_silent_until_its_scans_are_embedd
 def test_an_erased_patient_leaves_the_set(api):
     scanner, studies = labelled(api, "pi_qual", (4, 3), counts=(6, 5))
     before = activated(api, scanner, task="pi_qual")
-    erase_patient(api.store, studies[0].patient_id)
+    erase(api, studies[0])
     after = site(api.store, scanner).prototype_sets["pi_qual"]
     assert after.version != before["version"]
     assert {scan.assessment_id for scan in after.support} == {
         each.deciding_assessment_id for each in studies[1:]
     }
-    erase_patient(api.store, studies[1].patient_id)
+    erase(api, studies[1])
     assert "pi_qual" not in site(api.store, scanner).prototype_sets
     silenced = api.http.get(f"{ADAPTATIONS}/{before['id']}").json()
     assert (silenced["state"], "erasure" in silenced["obstacle"]) == ("silent", True)
@@ -213,6 +216,9 @@ def test_a_spreadsheet_is_imported_whole_or_not_at_all(api):
     repeated = add_study(
         api.store, *(attempt("accept", dwi_series_number=n) for n in (3, 4)), scanner=scanner
     )
+    with api.store.write() as session:
+        for each in repeated.assessments:
+            session.get(Assessment, each.id).scan.series_number = each.dwi_series_number
     sheet = (
         "\ufeffPI-QUAL readings;;\r\n\r\nAccession Number;Label;Series number\r\n"
         f"{first.accession_number};5;\r\n{second.accession_number};2,0;\r\n;;\r\n"

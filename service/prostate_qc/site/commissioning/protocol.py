@@ -47,7 +47,7 @@ class ProtocolItem(Value):
 
 class _Scan(Value):
     scan_protocol: ScanProtocol = ScanProtocol()
-    protocol: list[Note] = []
+    protocol: tuple[Note, ...] = ()
 
 
 class Sheet(Value):
@@ -55,8 +55,8 @@ class Sheet(Value):
 
     pi_qual: PiQual | None = None
     deciding_assessment_id: str | None = None
-    t2_checks: list[_Scan] = []
-    assessments: list[_Scan] = []
+    t2_checks: tuple[_Scan, ...] = ()
+    assessments: tuple[_Scan, ...] = ()
 
 
 def sheets_of(session: Session, study_ids: Collection[int]) -> dict[int, Sheet]:

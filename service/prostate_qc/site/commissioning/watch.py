@@ -25,7 +25,7 @@ SERVICE = "prostate-qc"
 
 
 def after_verdict(session: Session, scan: Scan, verdict: Verdict) -> None:
-    """Compare a newly judged live scan with its scanner's validation. A new model also restarts the charts."""
+    """Compare a newly judged live scan with its scanner's validation. A new model restarts the charts."""
     if not scan.live:
         return
     model = verdict.model_version

@@ -65,8 +65,11 @@ def import_labels(
         tasks = labels.tasks(session)
         known = [*session.scalars(select(Label.reader).union(select(Token.name))), by.name]
         readers = {name.casefold(): name for name in known} | {name: name for name in known}
+        names_readers = any(row.cells.get("reader") for row in rows)
         for row in rows:
             try:
+                if names_readers:
+                    row.text("reader")  # as where a name is written once, in merged cells
                 chosen, answer = _answer(row, tasks, task, pi_qual_version)
                 entry = _Entry(row, _scan(session, row), chosen, _reader(row, readers, by), answer)
                 if (first := entries.setdefault(entry.key, entry)).answer != answer:

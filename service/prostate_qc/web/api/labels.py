@@ -146,7 +146,7 @@ def remove_label(
 
 @router.put("/assessments/{assessment_id}/adjudications/{task}", responses=NO_ASSESSMENT)
 def adjudicate(caller: Administrator, store: Ctx, assessment_id: Text, task: Text, new: NewLabel) -> Ruling:
-    """Rule on a scan whose readers are tied. Administrators only; a further reader's grade also ends a tie."""
+    """Rule on a scan whose readers are tied. Administrators only; a further grade also ends a tie."""
     with store.write() as session:
         seen = find_assessment(session, assessment_id)
         chosen = choose(labels.tasks(session), task, str(new.pi_qual_version or ""))
