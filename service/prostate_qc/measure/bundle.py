@@ -11,9 +11,10 @@ DEFAULT_BUNDLE = Path(__file__).parents[1] / "bundle"
 SEGMENTER = "segmenter.safetensors"
 DISPLACEMENT = "displacement.safetensors"
 PROTONET = "protonet.safetensors"
+T2 = "t2.safetensors"
 ENSEMBLE = "ensemble.json"
 PROTOTYPES = "prototypes.json"
-NETWORKS = (SEGMENTER, DISPLACEMENT, PROTONET)
+NETWORKS = (SEGMENTER, DISPLACEMENT, PROTONET, T2)
 FILES = (*NETWORKS, ENSEMBLE, PROTOTYPES)
 
 MANIFEST = "manifest.sha256"

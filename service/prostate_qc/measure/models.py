@@ -14,6 +14,7 @@ from prostate_qc.measure.bundle import (
     DISPLACEMENT,
     PROTONET,
     SEGMENTER,
+    T2,
     bundle_file,
     bundle_version,
 )
@@ -22,6 +23,9 @@ from prostate_qc.measure.measurements import Measurements
 from prostate_qc.measure.protonet.embedder import Embedder
 from prostate_qc.measure.sampling import NETWORK_SPACING_MM
 from prostate_qc.measure.segmenter import Segmenter
+from prostate_qc.measure.t2.damage import Damage
+from prostate_qc.measure.t2.reader import T2Reader
+from prostate_qc.measure.t2.view import View
 from prostate_qc.measure.unet import GlandNetwork
 from prostate_qc.measure.warp.measurement import measure_warp
 from prostate_qc.measure.warp.network import WarpNetwork
@@ -38,6 +42,7 @@ class Models:
         )
         self._warp_network = placed(WarpNetwork(), self.device, bundle_file(bundle, DISPLACEMENT))
         self._embedder = Embedder(bundle_file(bundle, PROTONET), self.device)
+        self._t2_reader = T2Reader(bundle_file(bundle, T2), self.device)
 
     def warm_up(self) -> None:
         """Run every network once, so that the first exam does not pay for their set-up."""
@@ -46,11 +51,17 @@ class Models:
         voxels[6:18, 18:46, 16:48] = 1
         block = Volume(voxels, grid.affine)
         self.measure(prepare_pair(block, Diffusion({0: block})), block)
+        self.read_t2(View(block, block))
 
     @torch.inference_mode()
     def find_gland(self, image: Volume) -> Volume:
         """Give the gland's probability, on a box round it. Raises `UnusableImage` if there is none."""
         return self._segmenter.find(image)
+
+    @torch.inference_mode()
+    def read_t2(self, view: View) -> Damage:
+        """Estimate the artefact, the noise and the blur in a T2's gland."""
+        return self._t2_reader.read(view)
 
     @torch.inference_mode()
     def measure(self, pair: Pair, gland: Volume) -> tuple[Measurements, Maps]:

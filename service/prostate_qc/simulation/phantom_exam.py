@@ -16,7 +16,7 @@ from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.results import PhaseAxis
 from prostate_qc.simulation.faults.dwi import DWI_FAULTS
 from prostate_qc.simulation.faults.subject import Subject
-from prostate_qc.simulation.faults.t2 import T2_FAULTS
+from prostate_qc.simulation.faults.t2 import T2_FAULTS, with_gas
 from prostate_qc.simulation.phantom import DWI_NOISE, Pelvis, PhantomScan, with_noise
 
 T2_FIELD_OF_VIEW_MM = 180.0
@@ -40,13 +40,22 @@ class PhantomExam(mr_writer.Exam):
     slice_mm: float = 3.0
 
     def t2(
-        self, *, matrix: int = 256, number: int = 2, fault: str | None = None, severity: float | None = None
+        self,
+        *,
+        matrix: int = 256,
+        number: int = 2,
+        fault: str | None = None,
+        severity: float | None = None,
+        gas_ml: float = 0,
     ) -> list[Dataset]:
-        """Make a T2 series. A `fault` of `T2_FAULTS` ruins it, unless a milder `severity` is given."""
-        scan = self.scan(matrix)
-        image = scan.t2
+        """Make a T2 series. A `fault` of `T2_FAULTS` ruins it, unless a milder `severity` is given.
+
+        `gas_ml` is added to whatever the rectum holds.
+        """
+        scan, rng = self.scan(matrix), np.random.default_rng([self.seed, number])
+        image = with_gas(scan.t2, scan.gland, gas_ml, rng) if gas_ml else scan.t2
         if fault:
-            kind, rng = T2_FAULTS[fault], np.random.default_rng([self.seed, number])
+            kind = T2_FAULTS[fault]
             image = kind.spoil(image, scan.gland, kind.ruined if severity is None else severity, rng)
         return mr_writer.t2_series(self, image, number=number)
 

@@ -144,6 +144,17 @@ def pure_noise(t2: Volume, gland: Volume, _: float, rng: Rng) -> Volume:
     return _with(t2, rng.rayleigh(10 ** rng.uniform(-1, 0.3) * t2.voxels.mean(), t2.voxels.shape))
 
 
+def with_gas(t2: Volume, gland: Volume, volume_ml: float, rng: Rng) -> Volume:
+    """Put a ball of gas just behind the gland. That is no fault of the T2, but a threat to the DWI."""
+    inside, radius_mm = np.argwhere(_inside(t2, gland)), 6.2 * volume_ml ** (1 / 3)
+    spacing_mm = t2.grid.spacing_mm[::-1]
+    centre = inside.mean(0)
+    centre[1] = inside[:, 1].max() + (radius_mm + 2) / spacing_mm[1]
+    lines = zip(np.ogrid[tuple(slice(count) for count in t2.grid.shape)], centre, spacing_mm, strict=True)
+    distance_mm = np.sqrt(sum(((line - at) * step) ** 2 for line, at, step in lines))
+    return _dimmed(t2, gland, np.clip(distance_mm - radius_mm + 0.5, 0, 1), rng)
+
+
 @dataclass(frozen=True)
 class T2Fault:
     """`check` is the code that names the fault rightly.
