@@ -1,4 +1,5 @@
-# Gives inference the GPU. The host needs NVIDIA's driver and container toolkit.
+# Gives inference the GPU. Name this file in COMPOSE_FILE in .env.
+# The host needs NVIDIA's container toolkit, driver 580 or newer, and a Turing GPU or newer.
 services:
   inference:
     environment:

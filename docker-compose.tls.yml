@@ -1,4 +1,5 @@
 # Serves the page and the API to the network over HTTPS, with docker/site/server.crt and server.key.
+# Name this file in COMPOSE_FILE in .env.
 services:
   api:
     environment:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from tests.harness import faults
+from tests.harness import faults, storage_faults
 from tests.harness.postgres import Postgres
 from tests.harness.service import ROLES, Service
 
@@ -42,6 +42,13 @@ def main(
             "full_gpu": lambda: faults.full_gpu(service),
             "crash": lambda: faults.poison(service, "crash", "inference"),
             "hang": lambda: faults.poison(service, "hang", "inference"),
+            "poisoned_gpu": lambda: faults.poisoned_gpu(service),
+            "starved": lambda: faults.starved(service, "inference", for_s=70),
+            "idle_peers": lambda: faults.idle_peers(service, 200),
+            "lost_storage": lambda: storage_faults.lost_storage(service, "incoming"),
+            "damaged_files": lambda: storage_faults.damaged_files(service),
+            "lost_jobs": lambda: storage_faults.lost_jobs(service),
+            "wrong_clock": lambda: storage_faults.wrong_clock(folder / "clock"),
             "upgrade": lambda: faults.upgrade(service),
         }
         if unknown := set(only or ()) - runs.keys():

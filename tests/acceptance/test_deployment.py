@@ -1,37 +1,21 @@
 """docker-compose.yml without Docker: its commands and settings, from the built wheel, on PostgreSQL."""
 
 import json
-import os
-import shutil
 import ssl
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import httpx
 import pytest
 
 from prostate_qc.store.tables import Study
 from tests.harness import faults
+from tests.harness.compose import ROOT, Composed, compose
 from tests.harness.exams import new_exam
 from tests.harness.postgres import Postgres
 from tests.harness.service import ROLES, Service
 from tests.harness.system import certificate, eventually, is_listening, require
-
-ROOT = Path(__file__).parents[2]
-DOT_ENV = {
-    "POSTGRES_PASSWORD": "chosen",
-    "PQC_API_TOKEN": Service.token,
-    "PQC_ALLOWED_SENDERS": "MR1@127.0.0.1",
-}
-
-
-def compose(*overrides, env=DOT_ENV):
-    files = [f"--file=docker-compose{name}.yml" for name in ("", *overrides)]
-    command = [require("docker-compose"), f"--env-file={os.devnull}", *files, "config", "--format=json"]
-    run = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=True)
-    return json.loads(run.stdout)["services"]
 
 
 def install(source, folder):
@@ -44,35 +28,6 @@ def install(source, folder):
     where = [folder / "bin" / "python", "-c", "import prostate_qc; print(prostate_qc.__file__)"]
     assert subprocess.check_output(where, cwd=folder, text=True).startswith(str(packages))
     return str(folder / "bin" / "prostate-qc")
-
-
-class Composed(Service):
-    """Each role as its container would run it. Only ports, addresses and mounts differ."""
-
-    def __init__(self, folder, program, database_url):
-        super().__init__(folder, roles=ROLES, program=program, database_url=database_url)
-        self.services = compose()
-        shutil.copytree(ROOT / "docker" / "site", folder / "site")
-
-    def environment(self, name):
-        ours = self.env
-        env = {key: value for key, value in ours.items() if not key.startswith("PQC_")}
-        for key, value in self.services[name]["environment"].items():
-            env[key] = value.replace("/site", f"{self.folder}/site").replace("0.0.0.0", "127.0.0.1")
-        moved = ("PQC_DATA_DIR", "PQC_DATABASE_URL", "PQC_DICOM_PORT", "PQC_HTTP_PORT", "PQC_MIN_FREE_MB")
-        return env | {key: ours[key] for key in moved}
-
-    def launch(self, role, name=None):
-        self.processes[name or role] = self.spawn(
-            [self.program, *self.services[role]["command"]], self.environment(role)
-        )
-
-    def run(self, name, command):
-        return self.spawn([self.program, *command], self.environment(name)).wait()
-
-    def is_healthy(self, role):
-        assert self.services[role]["healthcheck"]["test"][:2] == ["CMD", "prostate-qc"]
-        return self.run(role, self.services[role]["healthcheck"]["test"][2:]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +71,14 @@ def test_the_gpu_goes_to_inference_alone():
     ]
 
 
+def test_the_example_names_the_compose_files_for_every_command(tmp_path):
+    example = (ROOT / "docker" / "env.example").read_text().replace("PASSWORD=", "PASSWORD=chosen")
+    (tmp_path / "env").write_text(example.replace("# COMPOSE_FILE=", "COMPOSE_FILE="))
+    command = [require("docker-compose"), f"--env-file={tmp_path / 'env'}", "config", "--format=json"]
+    services = json.loads(subprocess.check_output(command, cwd=ROOT, env={}))["services"]
+    assert ("gpu" in str(services["inference"]), services["api"]["ports"][0]["published"]) == (True, "443")
+
+
 def test_the_roles_do_the_main_job(site, tmp_path):
     exams = {"accept": new_exam(tmp_path), "rescan": new_exam(tmp_path, warp_mm=9)}
     for recommendation, exam in exams.items():
@@ -128,6 +91,9 @@ def test_the_roles_do_the_main_job(site, tmp_path):
     assert site.metric("pqc_time_to_verdict_seconds_count") == 2
     assert site.send(exam.t2, "STRANGER", check=False).returncode != 0
     assert site.metric('pqc_refusals_total{reason="not_listed"}') == 1
+    site.http.post("/api/v1/senders", json={"calling_ae": "STRANGER", "host": "127.0.0.1"}).raise_for_status()
+    site.send(exam.t2, "STRANGER")
+    assert site.http.get("/api/v1/refusals").json() == []
     assert site.is_healthy("inference")
     lines = [line for line in site.log.read_text().splitlines() if "up to date" not in line]
     assert {json.loads(line)["role"] for line in lines} == set(ROLES)

@@ -2,16 +2,16 @@
 
 import pytest
 
-from tests.harness import faults
+from tests.harness import faults, storage_faults
 from tests.harness.exams import new_exam
 from tests.harness.service import ROLES, Service
 
 
 class Impatient(Service):
-    """Only preprocess has a short deadline: on a busy machine an honest measurement could miss it."""
+    """Only preprocess has a short deadline: on a slow machine an honest measurement could miss it."""
 
     def spawn(self, command, env):
-        return super().spawn(command, env | ({"PQC_JOB_DEADLINE_S": "6"} if "preprocess" in command else {}))
+        return super().spawn(command, env | ({"PQC_JOB_DEADLINE_S": "4"} if "preprocess" in command else {}))
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,19 @@ def test_many_consoles_send_at_once(site):
 
 def test_the_gpu_runs_out_of_memory(site):
     faults.full_gpu(site)
+
+
+def test_a_cuda_error_costs_one_try(site):
+    faults.poisoned_gpu(site)
+
+
+def test_a_job_that_gets_no_core_misses_no_deadline(site):
+    faults.starved(site, "preprocess", for_s=5)
+
+
+@pytest.mark.parametrize("name", ["incoming", "prostate-qc.sqlite"])
+def test_nothing_is_acknowledged_while_storage_is_gone(site, name):
+    storage_faults.lost_storage(site, name)
 
 
 @pytest.mark.parametrize(("fault", "role"), [("crash", "inference"), ("hang", "preprocess")])

@@ -6,9 +6,11 @@ The tests run them small; benchmarks/faults.py runs them at full size. All expec
 import random
 import re
 import shutil
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +20,7 @@ from safetensors.numpy import load_file, save_file
 from sqlalchemy import select
 
 import prostate_qc
-from prostate_qc.measure.bundle import DEFAULT_BUNDLE, SEGMENTER, bundle_version
+from prostate_qc.measure.bundle import DEFAULT_BUNDLE, SEGMENTER, bundle_version, write_manifest
 from prostate_qc.store import jobs
 from prostate_qc.store.tables import Assessment, Study
 from tests.harness.exams import new_exam
@@ -59,7 +61,7 @@ def kills(service, count, seed=0):
         sending.result()
     service.wait_until_ready()
     for exam in exams:
-        _assert_assessed_once(service, exam)
+        assert_assessed_once(service, exam)
     settled_s = time.monotonic() - began
     for exam in exams:
         _assert_kept(service, exam)
@@ -69,7 +71,7 @@ def kills(service, count, seed=0):
 
 def database_restart(service, postgres, down_s):
     """PostgreSQL crashes while an exam is being measured."""
-    exam, sandbox = _caught_in_inference(service)
+    exam, sandbox = _caught_in(service, "inference")
     postgres.stop()
     try:
         sandbox.resume()
@@ -80,43 +82,43 @@ def database_restart(service, postgres, down_s):
     finally:
         postgres.start()
     began = time.monotonic()
-    _assert_assessed_once(service, exam)
+    assert_assessed_once(service, exam)
     recovered_s = time.monotonic() - began
     service.send(late.images)
-    _assert_assessed_once(service, late)
+    assert_assessed_once(service, late)
     return {"s to recover": recovered_s}
 
 
 def lost_replica(service):
     """One of two inference replicas dies in mid-job and never returns."""
-    exam, _ = _caught_in_inference(service)
+    exam, _ = _caught_in(service, "inference")
     service.launch("inference", name="replica")
     service.kill("inference")
     began = time.monotonic()
     service.processes["inference"] = service.processes.pop("replica")
-    _assert_assessed_once(service, exam)
+    assert_assessed_once(service, exam)
     return {"s to recover": time.monotonic() - began}
 
 
 def upgrade(service):
     """Every role is replaced by other code with other models, with one job running and one waiting."""
-    running, _ = _caught_in_inference(service)
+    running, _ = _caught_in(service, "inference")
     service.send((waiting := new_exam(service.folder)).images)
     eventually(lambda: jobs.depths(service.store.engine)["inference"] >= 2)
     for role in ROLES:
         service.kill(role)
     release = service.folder / "next" / "prostate_qc"
     shutil.copytree(Path(prostate_qc.__file__).parent, release, dirs_exist_ok=True)
-    worker = release / "pipeline" / "worker.py"  # DBOS would derive a new version from the workflow's source
-    assert "step(*args)" in worker.read_text()
-    worker.write_text(worker.read_text().replace("step(*args)", "step(*args[:])"))
+    queues = release / "store" / "jobs.py"  # the next release cannot run this one's jobs
+    assert 'JOBS_VERSION = "' in queues.read_text()
+    queues.write_text(queues.read_text().replace('JOBS_VERSION = "', 'JOBS_VERSION = "after-'))
     _nudge_weights(release / "bundle")
     service.extra_env["PYTHONPATH"] = f"{release.parent}:{service.extra_env.get('PYTHONPATH', '')}".rstrip(
         ":"
     )
     began = time.monotonic()
     service.start()
-    versions = {_assert_assessed_once(service, exam)["model_version"] for exam in (running, waiting)}
+    versions = {assert_assessed_once(service, exam)["model_version"] for exam in (running, waiting)}
     assert versions == {bundle_version(release / "bundle")} != {bundle_version(DEFAULT_BUNDLE)}
     return {"s to recover": time.monotonic() - began}
 
@@ -126,10 +128,46 @@ def full_gpu(service):
     _inject(service, "full_gpu")
     service.send((exam := new_exam(service.folder)).images)
     began = time.monotonic()
-    _assert_assessed_once(service, exam)
+    assert_assessed_once(service, exam)
     _inject(service, "")
     assert "The GPU is out of memory" in service.log.read_text()
     return {"s to verdict, on the CPU": time.monotonic() - began}
+
+
+def poisoned_gpu(service):
+    """One CUDA error, injected, after which its process can measure nothing."""
+    _inject(service, "poisoned_gpu")
+    tries, began = service.log.read_text().count("Try failed"), time.monotonic()
+    for _ in range(2):
+        service.send((exam := new_exam(service.folder)).images)
+        assert_assessed_once(service, exam)
+    assert service.log.read_text().count("Try failed") - tries == 1
+    return {"s to two verdicts": time.monotonic() - began}
+
+
+def starved(service, role, for_s):
+    """A job gets no core at all for longer than its deadline, as on a very busy host."""
+    tries = service.log.read_text().count("Try failed")
+    exam, sandbox = _caught_in(service, role)
+    time.sleep(for_s)
+    sandbox.resume()
+    assert_assessed_once(service, exam)
+    assert service.log.read_text().count("Try failed") == tries
+    return {"s without a core": for_s}
+
+
+def idle_peers(service, count):
+    """Another host opens connections to the listener, and says nothing on them."""
+    with ExitStack() as peers:
+        for _ in range(count):
+            peer = socket.create_connection(
+                ("127.0.0.1", service.dicom_port), source_address=("127.0.0.2", 0)
+            )
+            peers.enter_context(peer)
+        began = time.monotonic()
+        service.send((exam := new_exam(service.folder)).images)
+        assert_assessed_once(service, exam)
+    return {"idle connections": count, "s to verdict": time.monotonic() - began}
 
 
 def poison(service, fault, role):
@@ -142,7 +180,7 @@ def poison(service, fault, role):
     eventually(lambda: _running(service, {"preprocess": "read_pair", "inference": "measure"}[role]))
     service.send(other.images)
     sent = time.monotonic()
-    _assert_assessed_once(service, other)
+    assert_assessed_once(service, other)
     other_s = time.monotonic() - sent
     failed = service.study_when(doomed.uid, lambda study: study["state"] == "failed", timeout_s=300)
     failed_s = time.monotonic() - began
@@ -151,7 +189,7 @@ def poison(service, fault, role):
     assert service.log.read_text().count("Try failed") - tries == 2
     _inject(service, "")
     assert service.http.post(f"/api/v1/studies/{doomed.uid}/retry").status_code == 202
-    _assert_assessed_once(service, doomed)
+    assert_assessed_once(service, doomed)
     return {"s to failed": failed_s, "s to the next exam's verdict": other_s}
 
 
@@ -163,7 +201,7 @@ def crowd(service, consoles):
     received_s = time.monotonic() - began
     assert [_acknowledged(run) for run in runs] == [len(exam.images) for exam in exams]
     for exam in exams:
-        _assert_assessed_once(service, exam)
+        assert_assessed_once(service, exam)
     return {"consoles": consoles, "s to receive": received_s, "s to all verdicts": time.monotonic() - began}
 
 
@@ -173,7 +211,7 @@ def procession(service, count, under_way=3):
     began = time.monotonic()
     for number in range(count + under_way):
         if number >= under_way:
-            _assert_assessed_once(service, exam := exams[number - under_way])
+            assert_assessed_once(service, exam := exams[number - under_way])
             shutil.rmtree(exam.folder)
             memory_mb.append(sum(process.memory_info().rss for process in service.family()) / 2**20)
         if number < count:
@@ -191,7 +229,7 @@ def _acknowledged(run):
     return len(re.findall(r"Received Store Response \(Success\)", run.stdout))
 
 
-def _assert_assessed_once(service, exam):
+def assert_assessed_once(service, exam):
     def is_complete(study):
         is_whole = [series["slices"] for series in study["series"]] == [len(exam.t2)] * 2
         return is_whole and study["state"] in ("assessed", "failed")
@@ -220,15 +258,15 @@ def _running(service, job):
     return jobs.client(service.store.engine).list_workflows(status="PENDING", name=job)
 
 
-def _caught_in_inference(service):
+def _caught_in(service, role):
     """A new exam whose job is running, and the frozen sandbox that holds it."""
     service.wait_until_ready()
     eventually(lambda: not any(jobs.depths(service.store.engine).values()))
-    worker = psutil.Process(service.processes["inference"].pid)
+    worker = psutil.Process(service.processes[role].pid)
     (sandbox,) = eventually(lambda: len(children := worker.children()) == 1 and children)
     sandbox.suspend()
     service.send((exam := new_exam(service.folder)).images)
-    eventually(lambda: _running(service, ["find_gland", "measure"]))
+    eventually(lambda: _running(service, [job.workflow for job in jobs.Job if job.queue == role]))
     return exam, sandbox
 
 
@@ -240,3 +278,4 @@ def _nudge_weights(bundle):
     """Another model version that measures the same."""
     path = bundle / SEGMENTER
     save_file(load_file(path), path, metadata={"release": "next"})
+    write_manifest(bundle, SEGMENTER)

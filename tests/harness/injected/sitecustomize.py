@@ -2,12 +2,16 @@
 
 While the file that INJECTED_FAULT names says `crash ROLE` or `hang ROLE`, that befalls exams of
 `DOOMED_SLICES` slices. While it says `full_gpu`, every measurement off the CPU runs out of memory.
+`poisoned_gpu` strikes once, and every later measurement of that process fails, as after a CUDA error.
+The file that INJECTED_CLOCK names holds the seconds by which every process's clock is wrong.
 INJECTED_OBJECT_LIMIT lowers the listener's limit in bytes, which spares a test sending a gigabyte.
 """
 
 import ctypes
 import os
 import sys
+import time
+from datetime import datetime
 from pathlib import Path
 
 DOOMED_SLICES = 23
@@ -41,22 +45,42 @@ def inject_inference():
 
     from prostate_qc.measure.models import Models
 
-    construct, measure = Models.__init__, Models.measure
+    construct, measure, poisoned = Models.__init__, Models.measure, []
 
     def remember_device(self, bundle, device):
         construct(self, bundle, device)
         self.wants_gpu = device != "cpu"
 
-    def faulty(self, pair, gland):
+    def faulty(self, pair, gland, *args, **options):
         if fault() == "full_gpu" and self.wants_gpu:
             raise torch.OutOfMemoryError("CUDA out of memory.")
+        if fault() == "poisoned_gpu":
+            poisoned.append(Path(os.environ["INJECTED_FAULT"]).write_text(""))
+        if poisoned:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
         strike("inference", pair.t2)
-        return measure(self, pair, gland)
+        return measure(self, pair, gland, *args, **options)
 
     Models.__init__, Models.measure = remember_device, faulty
 
 
-if "prostate_qc.pipeline.runtime.sandbox" in sys.orig_argv:
+def inject_clock(offset_file):
+    from prostate_qc.store import columns
+
+    true_time = time.time
+
+    class WrongClock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(time.time(), tz)
+
+    time.time = lambda: true_time() + float(offset_file.read_text())
+    columns.datetime = WrongClock
+
+
+if offset_file := os.environ.get("INJECTED_CLOCK"):
+    inject_clock(Path(offset_file))
+if "prostate_qc.pipeline.runtime.sandbox" in sys.orig_argv and "INJECTED_FAULT" in os.environ:
     {"preprocess": inject_preprocess, "inference": inject_inference}[sys.orig_argv[-1]]()
 if limit := os.environ.get("INJECTED_OBJECT_LIMIT"):
     from prostate_qc.dicom import limits
