@@ -109,7 +109,7 @@ def test_volumes_are_assessed_and_segmented(exam, tmp_path):
 def test_adc_and_calculated_images_alone_are_assessed_and_the_text_says_so(data, tmp_path):
     for source in data.glob("exams/ProstateX-0000/0[478]-*/*"):
         (tmp_path / f"{source.parent.name}{source.name}").symlink_to(source)
-    assert "On ADC: local warp" in run("assess", tmp_path)
+    assert "The warp is measured on ADC" in run("assess", tmp_path)
 
 
 def test_send_pushes_a_folder(service, tmp_path):

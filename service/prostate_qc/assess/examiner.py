@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prostate_qc.assess.criteria import Criteria, default_criteria
@@ -12,12 +11,11 @@ from prostate_qc.assess.policy import is_fit, refusal, without_gland
 from prostate_qc.assess.study import Circumstances, Progress, study_document
 from prostate_qc.assess.t2 import assess_t2
 from prostate_qc.dicom.load import Read, load_diffusion, load_volume
-from prostate_qc.errors import UnusableImage
+from prostate_qc.errors import ProstateQCError, UnusableImage
 from prostate_qc.imaging.diffusion import Diffusion
-from prostate_qc.imaging.files import write_field, write_mask
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair, finite_upright, prepare_pair, prepare_t2
-from prostate_qc.imaging.volume import Grid, Volume
+from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE
 from prostate_qc.plan.attempts import Plan
 from prostate_qc.plan.scans import T2, Attempt
@@ -27,18 +25,18 @@ from prostate_qc.settings import Settings
 if TYPE_CHECKING:
     from prostate_qc.measure.models import Models
 
-EXPORTS = ("overlay.png", "t2_gland.nii.gz", "dwi_gland.nii.gz", "displacement.nii.gz")
 UNSTATED = ScanProtocol()
 PLAIN = Circumstances()
 
 
 @dataclass(frozen=True)
 class T2Examination:
-    """The verdict on a T2, with the prepared image and the gland's outline, as far as there are any."""
+    """The verdict on a T2, with the prepared image, the gland's outline and the image as sent, if any."""
 
     verdict: Verdict
     image: Volume | None = None
     gland: Volume | None = None
+    sent: Volume | None = None
 
 
 @dataclass(frozen=True)
@@ -49,21 +47,6 @@ class Examination:
     verdict: DwiVerdict
     pair: Pair | None = None
     maps: Maps | None = None
-
-    def export(self, folder: Path, t2_grid: Grid) -> None:
-        """Write the picture, the masks and the field, and leave nothing of an earlier run."""
-        from prostate_qc.imaging.pictures import overlay_png
-
-        overlay, t2_gland, dwi_gland, displacement = paths = [folder / name for name in EXPORTS]
-        for path in paths:
-            path.unlink(missing_ok=True)
-        if self.pair:
-            folder.mkdir(parents=True, exist_ok=True)
-            overlay.write_bytes(overlay_png(self.pair, self.maps, self.verdict))
-        if self.maps:
-            write_mask(self.maps.t2_gland, t2_grid, t2_gland)
-            write_mask(self.maps.dwi_gland, t2_grid, dwi_gland)
-            write_field(self.maps.displacement, t2_grid, displacement)
 
 
 @dataclass(frozen=True)
@@ -93,6 +76,10 @@ class Examiner:
     def criteria(self) -> Criteria:
         return default_criteria(self._bundle, self._settings.limits)
 
+    def load(self) -> "tuple[Models, Criteria]":
+        """Load the models now, so that a fault of theirs is not taken for the first exam's."""
+        return self.models, self.criteria
+
     def t2(
         self, image: Volume, protocol: ScanProtocol = UNSTATED, faults: Sequence[Note] = ()
     ) -> T2Examination:
@@ -100,7 +87,7 @@ class Examiner:
         sent = finite_upright(image)
         prepared = prepare_t2(sent)
         verdict, gland = assess_t2(self.models, sent, prepared, protocol, faults, self.criteria.limits)
-        return T2Examination(verdict, prepared, gland)
+        return T2Examination(verdict, prepared, gland, sent)
 
     def dwi(
         self,
@@ -146,18 +133,49 @@ class Examiner:
             return Examination(t2, refusal(DwiVerdict, error, attempt.faults))
 
     def study(self, plan: Plan, read: Read, around: Circumstances = PLAIN) -> StudyExamination:
-        """Judge every scan of a study that will get no more images."""
-        t2s = {t2.series_uid: self.planned_t2(t2, read) for t2 in plan.t2s}
+        """Judge every scan of a study that will get no more images. One that fails costs no other."""
+        if plan.is_unconfirmed(around.confirmed_names):  # the T2 may be another patient's
+            return StudyExamination(study_document(plan, {}, around), plan, [], [])
+        t2s = {t2.series_uid: self._guarded_t2(t2, read) for t2 in plan.t2s}
         verdicts = {uid: each.verdict.recommendation for uid, each in t2s.items()}
         plan = plan.with_verdicts({uid: verdict for uid, verdict in verdicts.items() if verdict})
-        judged = [(t2, t2s.get(t2.series_uid) or self.planned_t2(t2, read)) for t2 in plan.t2s]
+        judged = [(t2, t2s.get(t2.series_uid) or self._guarded_t2(t2, read)) for t2 in plan.t2s]
         t2s = {t2.series_uid: each for t2, each in judged}
         attempts = [
-            (each, self.attempt(each, read, t2s[each.t2.series_uid])) for each in plan.attempts if each.t2
+            (each, self._guarded_attempt(each, read, t2s[each.t2.series_uid]))
+            for each in plan.attempts
+            if each.t2
         ]
         scans: list[tuple[T2 | Attempt, T2Examination | Examination]] = [*judged, *attempts]
         progress = {
-            scan.key: Progress(scan.fingerprint, AttemptState.ASSESSED, each.verdict) for scan, each in scans
+            scan.key: Progress(scan.fingerprint, _state(each.verdict), each.verdict) for scan, each in scans
         }
         document = study_document(plan, progress, replace(around, timed_out=True))
         return StudyExamination(document, plan, judged, attempts)
+
+    def _guarded_t2(self, t2: T2, read: Read) -> T2Examination:
+        try:
+            return self.planned_t2(t2, read)
+        except ProstateQCError:
+            raise
+        except Exception as error:
+            return T2Examination(Verdict(reasons=[failure(error)]))
+
+    def _guarded_attempt(self, attempt: Attempt, read: Read, t2: T2Examination) -> Examination:
+        if t2.verdict.recommendation is None:
+            return Examination(t2, DwiVerdict(reasons=t2.verdict.reasons))
+        try:
+            return self.attempt(attempt, read, t2)
+        except ProstateQCError:
+            raise
+        except Exception as error:
+            return Examination(t2, DwiVerdict(reasons=[failure(error)]))
+
+
+def failure(error: Exception) -> Note:
+    """Word an error that nobody foresaw as the reason why there is no verdict."""
+    return Note(code="failed", text=f"The assessment failed: {type(error).__name__}: {error}")
+
+
+def _state(verdict: Verdict) -> AttemptState:
+    return AttemptState.ASSESSED if verdict.recommendation else AttemptState.FAILED

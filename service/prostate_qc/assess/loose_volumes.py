@@ -1,6 +1,6 @@
-"""The study document of two volumes that come from files without DICOM headers."""
+"""The study document of two volumes that come without DICOM headers."""
 
-from pathlib import Path
+from typing import NamedTuple
 
 from pydicom.uid import generate_uid
 
@@ -21,11 +21,19 @@ from prostate_qc.results import (
 )
 
 
+class Origin(NamedTuple):
+    """Where an image came from. Its UID follows from `identity`, so a second run gives the same one."""
+
+    name: str
+    identity: str
+    grid: Grid
+
+
 def loose_document(
-    examination: Examination, t2: tuple[Path, Grid], dwi: tuple[Path, Grid], phase_axis: PhaseAxis | None
+    examination: Examination, t2: Origin, dwi: Origin, b_values: list[float], phase_axis: PhaseAxis | None
 ) -> StudyDocument:
-    """Write the document. Its UIDs follow from the files' paths, so a second run gives the same ones."""
-    series = [_series(*t2, Role.T2, None), _series(*dwi, Role.DWI, phase_axis)]
+    """Write the document of a study that has just these two scans."""
+    series = [_series(t2, Role.T2, [], None), _series(dwi, Role.DWI, b_values, phase_axis)]
     t2_uid, dwi_uid = uids = [each.series_instance_uid for each in series]
     done = AttemptState.ASSESSED
     t2_check = T2Document(
@@ -55,14 +63,16 @@ def loose_document(
     )
 
 
-def _series(path: Path, grid: Grid, role: Role, phase_axis: PhaseAxis | None) -> SeriesDocument:
-    slices, rows, columns = grid.shape
+def _series(
+    origin: Origin, role: Role, b_values: list[float], phase_axis: PhaseAxis | None
+) -> SeriesDocument:
+    slices, rows, columns = origin.grid.shape
     return SeriesDocument(
-        series_instance_uid=generate_uid(entropy_srcs=[role, path.resolve().as_uri()]),
+        series_instance_uid=generate_uid(entropy_srcs=[role, origin.identity]),
         series_number=None,
-        description=path.name,
+        description=origin.name,
         role=role,
-        b_values=[],
+        b_values=b_values,
         rows=rows,
         columns=columns,
         slices=slices,

@@ -10,7 +10,6 @@ from prostate_qc.errors import ProstateQCError
 
 if TYPE_CHECKING:
     from prostate_qc.dicom.folder import Folder
-    from prostate_qc.dicom.header import Header
     from prostate_qc.plan.attempts import Plan
     from prostate_qc.results import Value
     from prostate_qc.settings import Settings
@@ -24,7 +23,7 @@ Scanner = Annotated[str | None, typer.Option(help="Read the series by this scann
 
 
 def progress(items: Sequence[T], description: str) -> Iterable[T]:
-    """A bar on a terminal's standard error; a line in a log."""
+    """Show a bar on a terminal's standard error, or one line in a log."""
     from rich.console import Console
     from rich.progress import track
 
@@ -36,6 +35,7 @@ def progress(items: Sequence[T], description: str) -> Iterable[T]:
 
 
 def read(root: Path) -> "Folder":
+    """Read the headers under a folder, and name the files that are skipped."""
     from prostate_qc.dicom.folder import files_under, read_folder
 
     folder = read_folder(progress(files_under(root), "Reading files"))
@@ -48,27 +48,25 @@ def read(root: Path) -> "Folder":
     return folder
 
 
-def plans(
-    folder: "Folder", settings: "Settings", scanner: str | None, *, assess_anyway: bool = False
-) -> list["Plan"]:
-    """Plan each study. Files have no calling AE title, so the station name stands in."""
+def plans(folder: "Folder", settings: "Settings", scanner: str | None) -> list["Plan"]:
+    """Plan each study of a folder."""
+    from prostate_qc.dicom.folder import named
     from prostate_qc.plan.attempts import plan_study
 
     if scanner and scanner not in settings.scanners:
         raise ProstateQCError(f"The settings have no scanner called {scanner}.")
-
-    def named(header: "Header") -> "Header":
-        name = scanner or settings.scanner_name(
-            header.station_name, header.station_name, header.serial_number
-        )
-        return header.model_copy(update={"scanner": name})
-
-    return [
-        plan_study(map(named, each), settings.rules, assess_anyway=assess_anyway) for each in folder.studies
-    ]
+    return [plan_study(named(headers, settings, scanner), settings.rules) for headers in folder.studies]
 
 
 def print_json(documents: Iterable["Value"]) -> None:
+    """Print a JSON list, each document as it comes."""
     import json
+    from textwrap import indent
 
-    typer.echo(json.dumps([document.model_dump(mode="json") for document in documents], indent=2))
+    before = "["
+    for document in documents:
+        typer.echo(
+            f"{before}\n{indent(json.dumps(document.model_dump(mode='json'), indent=2), '  ')}", nl=False
+        )
+        before = ","
+    typer.echo("[]" if before == "[" else "\n]")

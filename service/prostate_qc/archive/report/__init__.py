@@ -1,0 +1,1 @@
+"""`index.html`: how each scanner has fared, and then the exams, worst first."""
