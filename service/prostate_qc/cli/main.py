@@ -18,6 +18,7 @@ from prostate_qc.cli import (
     segment,
     send,
     serve,
+    t2,
     tokens,
     train,
 )
@@ -42,6 +43,7 @@ _register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.s
 _register(app, serve.migrate, serve.health, backup.backup, backup.restore, retention.retention)
 _register(train.app, few_shot.protonet)
 _register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
+train.app.command("t2")(t2.train_t2)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(adapt.app, name="adapt")

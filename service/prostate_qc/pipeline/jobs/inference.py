@@ -16,11 +16,13 @@ from prostate_qc.measure.bundle import DEFAULT_BUNDLE, embedder_version
 from prostate_qc.measure.model_host import ModelHost
 from prostate_qc.measure.models import Models
 from prostate_qc.pipeline.jobs.inputs import Inputs
+from prostate_qc.pipeline.jobs.known_warps import recover_known_warp
 from prostate_qc.pipeline.jobs.outcomes import conclude, unfinished_dwi, unfinished_t2
 from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.pipeline.jobs.requests import request_embedding
 from prostate_qc.plan.scans import T2, PlannedScan
-from prostate_qc.site import prototype_sets
+from prostate_qc.site.commissioning import watch
+from prostate_qc.site.criteria import criteria_for
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.cache import Cache
 from prostate_qc.store.database import Store
@@ -37,7 +39,8 @@ class Inference:
         self._host.run(lambda models: models.warm_up())
         self._embedder_version = embedder_version(bundle)
         with store.write() as session:
-            prototype_sets.criteria_for(store, session, "")  # a faulty bundle stops the start
+            criteria_for(store, session, "")  # a faulty bundle stops the start
+            watch.at_start(session)
             support = select(Assessment).filter_by(support=True, has_pixels=True)
             for assessment in session.scalars(
                 support.where(Assessment.embedder_version != self._embedder_version)
@@ -102,6 +105,9 @@ class Inference:
             with self._store.write() as session:
                 self._store.bell.ring(session, STUDIES)
 
+    def known_warps(self, assessment_id: str) -> None:
+        recover_known_warp(self._store, self._host.run, assessment_id)
+
     def embed(self, assessment_id: str) -> None:
         if stored := self._stored(assessment_id):
             _, pair, gland = stored
@@ -112,7 +118,7 @@ class Inference:
 
     def _criteria(self, scan: PlannedScan) -> Criteria:
         with self._store.read() as session:
-            return prototype_sets.criteria_for(self._store, session, scan.facts.scanner)
+            return criteria_for(self._store, session, scan.facts.scanner)
 
     def _gland(self, inputs: Inputs, t2: T2) -> Volume:
         """Read the outline that the T2's check left, or draw it again if it is lost or of another model."""

@@ -80,7 +80,7 @@ class _Step:
         document = study_document(plan, progress, around)
         for t2_check in document.t2_checks:
             if isinstance(row := self._rows.get(t2_check.id), T2Assessment):
-                publish_t2(row, t2_check)
+                publish_t2(self._session, row, t2_check)
         for position, (attempt, entry) in enumerate(zip(plan.attempts, document.assessments, strict=True)):
             if isinstance(row := self._rows.get(entry.id), Assessment):
                 publish_assessment(self._session, row, entry, position, is_whole=attempt.whole)

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from prostate_qc.pipeline.jobs.other_patients import tell_others
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.results import AssessmentDocument, AttemptState, Note, StudyDocument, StudyState, T2Document
+from prostate_qc.site.commissioning import watch
 from prostate_qc.store import actions, metrics, scans, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.blinding import Sight
@@ -17,11 +18,13 @@ PACS_DELAY_IF_PARTIAL_S = 120  # PACS cannot take a result back, and the rest of
 _FINISHED = (AttemptState.ASSESSED, AttemptState.FAILED)
 
 
-def publish_t2(row: T2Assessment, entry: T2Document) -> None:
+def publish_t2(session: Session, row: T2Assessment, entry: T2Document) -> None:
     """Make a T2's result its scan's current one."""
     if entry.state in _FINISHED and (row.published_at is None or row.scan.recommendation is None):
         row.published_at = row.published_at or now()
         scans.note_verdict(row.scan, entry)
+        if entry.recommendation:
+            watch.after_verdict(session, row.scan, entry)
 
 
 def publish_assessment(
@@ -37,6 +40,7 @@ def publish_assessment(
     row.recommendation, row.local_p95_mm = entry.recommendation, entry.displacement.local_p95_mm
     row.published_at = now()
     scans.note_verdict(row.scan, entry)
+    watch.after_verdict(session, row.scan, entry)
     settings, study = session.info["store"].settings, row.study
     delay_s = (row.published_at - study.last_received_at).total_seconds()
     metrics.count_verdict(session, entry.scanner, entry.recommendation, delay_s, study.scanners)
