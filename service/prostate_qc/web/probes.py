@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from pydantic import BaseModel, Field
 
+from prostate_qc.site.commissioning.drift import flags
 from prostate_qc.store import metrics, scanners
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.readiness import readiness
@@ -59,5 +60,8 @@ def read_metrics(store: Ctx, db: Db, caller: Technologist) -> Response:
     families = [
         *metrics.collect(store, db, sight),
         metrics.gauge("pqc_scanner_validated", "1 while its validation holds", ["scanner"], validated),
+        metrics.gauge(
+            "pqc_drift", "1 while a control chart is flagged", ["scanner", "check"], flags(db, sight)
+        ),
     ]
     return Response(generate_latest(_Collected(families)), media_type=CONTENT_TYPE_LATEST)
