@@ -26,5 +26,7 @@ class Blank(ImageCheck):
     def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
         return evidence.images
 
-    def read(self, image: Image, evidence: DwiEvidence) -> Reading:
+    def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
+        if image in evidence.models and evidence.models[image].spread < 2 * LEAST_SPREAD:
+            return None  # the acquired images make it so, and another check says why
         return Reading(100 * image.spread, image.box.place(image.name))

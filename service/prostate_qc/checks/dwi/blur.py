@@ -22,7 +22,7 @@ class Blur(ImageCheck):
     code = "dwi_blur"
     label = "Effective resolution"
     unit = "mm"
-    bounds = Bounds(marginal=5.5, fail=6.3)  # between a blur of 3 mm, which is sound, and one of 8 mm
+    bounds = Bounds(marginal=5.2, fail=6)  # between a blur of 3 mm, which is sound, and one of 8 mm
     dicom_code = "Smearing"
     fault = "The {image} image is blurred: its effective resolution is {value:.1f} mm."
     step = Note(

@@ -120,7 +120,7 @@ class Box:
         """Give the median in the gland's first and last third along y (0) or x (1)."""
         values, along = voxels[self.core], np.nonzero(self.core)[1 + axis]
         first, last = np.percentile(along, [33, 67])
-        return np.maximum([np.median(values[along <= first]), np.median(values[along >= last])], 1e-3)
+        return np.maximum([np.median(values[along <= first]), np.median(values[along >= last])], 0.01)
 
     def place(self, image: str, z: float | None = None) -> Place:
         """Point at a whole slice: by default that through the middle of the gland."""

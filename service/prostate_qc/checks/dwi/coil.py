@@ -11,7 +11,7 @@ from prostate_qc.results import Bounds, Cause, Note
 SIDES = (("front", "back"), ("right", "left"))  # towards low and high indices along y and x
 CORNER_MM = (30.0, 95.0)  # from the gland's centre along both axes: clear of the bladder and the rectum
 MUSCLE_PERCENTILE = 85  # of a corner, which also holds air, bone and suppressed fat
-LEAST_CORNER = 0.25  # of the gland. If even the brighter side is darker, the coil lies in the rectum
+LEAST_CORNER = 0.25  # of the gland's back. If the corners behind it are darker, the coil lies in the rectum
 T2_LIKE_B = 500.0
 SLACK = (
     1.4  # how far one fall may exceed the other. A void gives the first alone, and a thin patient the second
@@ -45,7 +45,11 @@ class Coil(ImageCheck):
                     fall = min(wide, near, own)
                 else:
                     fall = min(np.sqrt(wide * near), SLACK * near, SLACK * wide)
-                falls[side] = 1.0 if side == "front" and ends[1] < LEAST_CORNER else max(fall, 1.0)
+                falls[side] = (
+                    1.0
+                    if side == "front" and ends[1] < LEAST_CORNER * plain[1] / image.level
+                    else max(fall, 1.0)
+                )
         side = max(falls, key=falls.__getitem__)
         fault = f"The signal is {falls[side]:.1f} times weaker at the patient's {side}: a coil is off."
         return Reading(falls[side], image.box.place(image.name), fault)

@@ -10,6 +10,7 @@ from prostate_qc.results import Bounds, Cause
 
 NEIGHBOURS = 4  # slices on each side, so that three in a row may be lost
 SMALLEST_SECTION = 0.15  # of the gland's largest
+CLEAR_CONTINUITY, LEAST_KEPT = 0.75, 0.45  # of the whole stack, and a single slice's share of that
 ROUND_ABOUT = 2.5  # the tissue round the gland lies nearer the noise floor, and loses this much less
 
 
@@ -31,12 +32,17 @@ class DroppedSlice(ImageCheck):
         areas = box.gland.sum(axis=(1, 2))
         outside = ~box.fringed.any(axis=0)
         around = image.smooth[:, outside].mean(axis=1) if outside.any() else image.smooth.mean(axis=(1, 2))
-        losses = np.zeros(len(areas))
+        losses, usual = np.zeros(len(areas)), np.median(image.continuity)
         for z in np.flatnonzero(areas >= SMALLEST_SECTION * areas.max()):
             near = slice(max(z - NEIGHBOURS, 0), z + NEIGHBOURS + 1)
             levels = image.smooth[near, box.gland[z]].mean(axis=1)
             own = z - near.start
             losses[z] = min(_loss(levels, own, image), ROUND_ABOUT * _loss(around[near], own, image))
+            if (
+                usual >= CLEAR_CONTINUITY
+            ):  # a slice of noise, or of something else, resembles neither neighbour
+                kept = max(*image.continuity[max(z - 1, 0) : z + 1], 0) / usual
+                losses[z] = max(losses[z], (1 - kept) * (kept < LEAST_KEPT))
         return Reading(100 * float(losses.max()), box.place(image.name, int(losses.argmax())))
 
 

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from prostate_qc.checks.check import Check, NotJudged, Reading
+from prostate_qc.checks.check import Check, Checked, NotJudged, Reading
 from prostate_qc.checks.dwi.box import Box, binned
 from prostate_qc.checks.dwi.image import Image, Kind
 from prostate_qc.checks.dwi.overlap import Overlap, between
 from prostate_qc.imaging.diffusion import ADC, UNLABELLED, Diffusion, b_name
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.results import Cause, CheckStatus, Note, Role, ScanProtocol
+from prostate_qc.results import Cause, CheckStatus, Limits, Note, Role, ScanProtocol
 
 LEAST_GLAND_ML, LEAST_SLICES, LEAST_PIXELS = 2.0, 3, 6  # in the box; less holds nothing to measure
 LEAST_B_STEP = 300.0  # s/mm² between two images, for their ratio to say more about diffusion than about noise
@@ -91,10 +91,10 @@ class DwiEvidence:
     def fitted(self) -> list[Image]:
         """The acquired images that an ADC is fitted to, or none if they lie too close together."""
         usual = [image for image in self.acquired if image.b <= HIGHEST_ADC_B]
-        spanning = [
-            each for each in (usual, self.acquired) if each and each[-1].b - each[0].b >= LEAST_B_STEP
-        ]
-        return spanning[0] if spanning else []
+        for images, span in ((usual, 2 * LEAST_B_STEP), (self.acquired, LEAST_B_STEP)):
+            if images and images[-1].b - images[0].b >= span:
+                return images
+        return []
 
     @cached_property
     def models(self) -> dict[Image, Image]:
@@ -130,6 +130,13 @@ class DwiEvidence:
 
 class DwiCheck(Check[DwiEvidence]):
     role = Role.DWI
+
+    def run(self, evidence: DwiEvidence, limits: Limits) -> Checked | None:
+        """Measure and judge. An image that passes needs no step, whichever it would have had."""
+        checked = super().run(evidence, limits)
+        if checked and checked.result.status is CheckStatus.PASS:
+            return replace(checked, result=checked.result.model_copy(update={"step": None}))
+        return checked
 
 
 class ImageCheck(DwiCheck):

@@ -15,7 +15,7 @@ from prostate_qc.imaging.volume import Array
 from prostate_qc.results import Bounds, Note
 
 FAT_ADC = 0.4e-3  # mm²/s; the densest tumours read 0.5
-SLOW_GLAND_ADC, LESION_LIKE_ADC = 1.2e-3, 0.95e-3
+GLAND_ADCS, LESION_LIKE_ADC = (2e-3, 1.2e-3), 0.95e-3
 FAINTEST_FAT = 0.25  # of the gland's signal at the lowest b-value. Suppressed fat reads half of that
 BRIGHT = 1.4  # times the gland: what could pass for a lesion, or hide one
 ZONES = 1.2  # how much brighter the back of a gland is by nature
@@ -36,7 +36,7 @@ class Fat(DwiCheck):
         text="check that fat suppression is on, and set the centre frequency on the water peak",
     )
     pi_qual = ("dwi_artefacts",)
-    precedence = 17
+    precedence = 27
     essential = False
 
     def measure(self, evidence: DwiEvidence) -> Reading:
@@ -45,7 +45,11 @@ class Fat(DwiCheck):
         signal = high.smooth / _shading(high, adc)
         typical_adc = float(np.median(adc[box.gland]))
         low_level = high.level * np.exp(typical_adc * high.b)
-        gland = min(high.level, low_level * np.exp(-SLOW_GLAND_ADC * high.b))  # fat may cover all of it
+        if evidence.fitted:
+            low = evidence.fitted[0]
+            low_level = low.intact_level * low.scale / high.scale
+        # Fat may cover all of the gland, and a void may hide it.
+        gland = np.clip(high.level, *(low_level * np.exp(-each * high.b) for each in GLAND_ADCS))
         floor = float(np.percentile(high.smooth, 15))  # noise does not decay either
         is_fat = (adc < FAT_ADC) & (signal > max(FAINTEST_FAT * low_level, OVER_FLOOR * floor))
         may_be_tumour = box.gland & (box.t2_level < DARK_ON_T2)

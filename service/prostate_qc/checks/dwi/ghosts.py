@@ -56,6 +56,6 @@ def _echo(strip: Array, across_mm: float, along_mm: float) -> float:
     by_slice = fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(axis=1), count)
     correlation = (by_slice / (by_slice[:, :1] + 1e-9)).mean(axis=0)
     # At half the field of view, the copy lies both ahead and behind, and counts twice.
-    correlation[count // 2] /= 1 + (count % 2 == 0) / 2
+    correlation[count // 2 - 1 : count // 2 + 1] /= 2
     farther = correlation[int(NEAREST_MM / along_mm) : count // 2 + 1]
     return float(farther.max(initial=0))

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import fft
 
 from prostate_qc.checks.dwi.box import Box
+from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.imaging.volume import Array
 
 GLAND_ADC = 1.4e-3  # mm²/s: between the transition zone's and the peripheral zone's
-ORGAN_CYCLES_PER_MM, DETAIL_CYCLES_PER_MM = 1 / 30, 1 / 7
+ORGANS, DETAIL = (1 / 30, 0.7), (1 / 7, 0.35)  # bands: the middle in cycles per mm, and the width in octaves
 LEAST_CONTINUITY, CHANCE_DEVIATIONS = 0.12, 4.0  # of the correlation between neighbouring slices
 LEAST_SPREAD = 0.01  # of an image's own level: less is a constant, and its rounding
 
@@ -57,6 +58,13 @@ class Image:
         return max(float(np.median(self.smooth[self.box.gland])), 1e-6)
 
     @cached_property
+    def intact_level(self) -> float:
+        """The level of the gland's intact part, even if a void takes up most of it, or all."""
+        inside, outside = (self.smooth[mask] for mask in (self.box.gland, ~self.box.gland))
+        least = [0.6 * np.percentile(inside, 85), np.median(outside) if self.b <= LOW_B else 0]
+        return float(max(self.level, *least))
+
+    @cached_property
     def spectrum(self) -> Array:
         """Each slice's cosine transform, at `box.frequencies`."""
         return fft.dctn(self.voxels, axes=(1, 2), norm="ortho")
@@ -70,7 +78,7 @@ class Image:
     @cached_property
     def detail(self) -> Array:
         """What is a little finer than a 10 mm lesion."""
-        return fft.idctn(self.spectrum * self._band(DETAIL_CYCLES_PER_MM, 0.35), axes=(1, 2), norm="ortho")
+        return fft.idctn(self.spectrum * self._band(*DETAIL), axes=(1, 2), norm="ortho")
 
     @cached_property
     def spread(self) -> float:
@@ -79,16 +87,19 @@ class Image:
         return float(min(in_box, self.voxels[self.box.core].std()) if self.is_map else in_box)
 
     @cached_property
-    def shows_anatomy(self) -> bool:
-        """Whether it is more than a constant or noise. Organs run on from slice to slice; noise does not."""
-        if self.spread < LEAST_SPREAD:
-            return False
-        gain = self._band(ORGAN_CYCLES_PER_MM, 0.7)
-        organs = self.spectrum * gain
+    def continuity(self) -> Array:
+        """The correlation of each slice with the next, at the scale of organs. That of noise is 0."""
+        organs = self.spectrum * self._band(*ORGANS)
         organs /= np.sqrt(np.square(organs).sum(axis=(1, 2), keepdims=True)) + 1e-6
-        continuity = (organs[1:] * organs[:-1]).sum(axis=(1, 2))
-        chance = np.sqrt(np.sum(gain**4) / len(continuity)) / np.sum(gain**2)
-        return bool(continuity.mean() >= max(LEAST_CONTINUITY, CHANCE_DEVIATIONS * chance))
+        return (organs[1:] * organs[:-1]).sum(axis=(1, 2))
+
+    @cached_property
+    def shows_anatomy(self) -> bool:
+        """Whether it is more than a constant or noise."""
+        power = self._band(*ORGANS) ** 2
+        chance = np.sqrt(np.sum(power**2) / len(self.continuity)) / np.sum(power)
+        least = max(LEAST_CONTINUITY, CHANCE_DEVIATIONS * chance)
+        return bool(self.spread >= LEAST_SPREAD and self.continuity.mean() >= least)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -105,10 +116,14 @@ class Image:
         shape = [fft.next_fast_len(count) for count in field.shape[1:]]
         return fft.fft2(field.astype(np.complex64), shape)
 
+    def likeness(self, apart: int) -> float:
+        """Correlate the edges of slices that lie so many apart."""
+        return max(float(np.vdot(self.edges[apart:], self.edges[:-apart]).real) / self.edges[apart:].size, 0)
+
     @cached_property
     def clarity(self) -> float:
-        """The correlation of its edges from one slice to the next."""
-        return max(float(np.vdot(self.edges[1:], self.edges[:-1]).real) / self.edges[1:].size, 0)
+        """How well its edges run on from one slice to the next."""
+        return self.likeness(1)
 
 
 def adc_between(low: Image, high: Image) -> Array:

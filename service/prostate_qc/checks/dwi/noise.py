@@ -15,11 +15,11 @@ from prostate_qc.checks.dwi.image import GLAND_ADC, LEAST_SPREAD, Image, Kind
 from prostate_qc.results import Bounds, Cause, Note
 
 LESION_ADC, LESION_AREA_MM2 = 0.75e-3, np.pi * 5**2
-PLAIN_CONTRAST = 0.6  # of a lesion against the gland on an ADC map or a low b-value
+PLAIN_CONTRAST = 0.7  # of a lesion at low b or on an ADC map, which then reads as its source images do
 MOST_CONTRAST = 1.5  # at any b-value: tissue decays more slowly beyond b = 1000 than its ADC would have it
 DEVIATIONS_PER_MEDIAN = 1.483  # of the absolute values of Gaussian noise
 FLOOR_DEVIATIONS = 1.91  # the mean of pure Rician noise
-SLICE_SCATTER = 1.7  # the noisiest slice of a sound scan reads up to this many times the median one
+SLICE_SCATTER = 2.0  # the noisiest slice of a sound scan reads up to this many times the median one
 
 
 class Noise(ImageCheck):
@@ -51,7 +51,7 @@ class Noise(ImageCheck):
         z = box.broad_slices[by_slice.argmax()] if worst > typical else None
         deviation = max(typical, worst, 1e-3 * image.level)
         over_lesion = deviation * np.sqrt(box.pixel_mm.prod() / LESION_AREA_MM2)
-        return Reading(_contrast(image, evidence, deviation) / over_lesion, box.place(image.name, z))
+        return Reading(_contrast(image, evidence, typical) / over_lesion, box.place(image.name, z))
 
 
 def _deviations(image: Image, evidence: DwiEvidence) -> np.ndarray:
@@ -61,7 +61,7 @@ def _deviations(image: Image, evidence: DwiEvidence) -> np.ndarray:
     guides = [beside[2:] + beside[:-2]]
     if image in evidence.models:
         guides.append(evidence.models[image].detail)
-    elif image in evidence.acquired:
+    if image.kind is not Kind.UNLABELLED:
         guides += [other.detail for other in evidence.acquired if other is not image]
     known = np.array([guide[box.gland] for guide in guides])
     own = detail[box.gland]
@@ -87,6 +87,6 @@ def _contrast(image: Image, evidence: DwiEvidence, deviation: float) -> float:
 
 
 def _signal(image: Image, deviation: float) -> float:
-    """Take the noise floor out of the gland's level. A map has none."""
-    floor = 0 if image.is_map else FLOOR_DEVIATIONS * deviation
+    """Take the noise floor out of the gland's level. An ADC map has none."""
+    floor = 0 if image.kind is Kind.ADC else FLOOR_DEVIATIONS * deviation
     return float(np.sqrt(max(image.level**2 - floor**2, 0)))

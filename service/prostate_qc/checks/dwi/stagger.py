@@ -12,6 +12,7 @@ from prostate_qc.checks.dwi.overlap import in_plane
 from prostate_qc.results import Bounds, Cause
 
 LEAST_LIKENESS, CLEAR_LIKENESS = 0.12, 0.25  # for a shift to be trusted: of many pairs of slices, and of one
+LEAST_SLICES, SLOWEST_FALL_PER_MM = 8, 0.08  # so that chance makes no stagger
 
 
 class Stagger(ImageCheck):
@@ -42,4 +43,19 @@ class Stagger(ImageCheck):
             ]
             if 2 * len(turns_mm) > len(steps):
                 stagger_mm = max(stagger_mm, float(np.median(turns_mm)))
+            if min(odd.likeness, even.likeness) > 0 and max(odd.likeness, even.likeness) >= CLEAR_LIKENESS:
+                stagger_mm = max(stagger_mm, _through_slices_mm(image, odd.likeness / even.likeness))
         return Reading(stagger_mm, box.place(image.name))
+
+
+def _through_slices_mm(image: Image, unevenness: float) -> float:
+    """Measure a move towards the head or feet, by which slices resemble one neighbour more than the other.
+
+    Slices two and four apart are of the same pass, and show how fast the likeness falls with distance.
+    """
+    spacing_mm = float(image.box.grid.spacing_mm[2])
+    if len(image.edges) < LEAST_SLICES:
+        return 0.0
+    near, far = (max(image.likeness(apart), 0.02) for apart in (2, 4))
+    fall_per_mm = max(np.log(near / far) / (2 * spacing_mm), SLOWEST_FALL_PER_MM)
+    return float(abs(np.log(unevenness)) / (2 * fall_per_mm))

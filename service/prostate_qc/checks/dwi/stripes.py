@@ -10,6 +10,7 @@ from prostate_qc.results import Bounds, Note
 FINEST_ORGANS = 0.07  # cycles per mm; below it, anatomy has strong waves of its own
 RING = 0.04  # cycles per mm, over which anatomy's power changes little
 SCATTER = 250.0  # anatomy's strongest cosines have up to this many times the median power of their ring
+RECURRING = 10.0  # times its median over the slices: a straight band of fat is on all, and a spike on few
 
 
 class Stripes(ImageCheck):
@@ -30,7 +31,11 @@ class Stripes(ImageCheck):
         excess = np.zeros(len(power))
         for start in np.arange(FINEST_ORGANS, radius.max(), RING):
             if (ring := power[:, (radius >= start) & (radius < start + RING)]).size:
-                excess += np.maximum(ring - SCATTER * np.median(ring), 0).sum(axis=1)
-        amplitudes = np.sqrt(2 * excess / radius.size) / image.level
+                usual = SCATTER * np.maximum(np.median(ring, axis=1, keepdims=True), np.median(ring))
+                recurring = RECURRING * np.median(ring, axis=0)
+                excess = np.maximum(excess, np.maximum(ring - np.maximum(usual, recurring), 0).sum(axis=1))
+        amplitudes = np.sqrt(2 * excess / radius.size) / max(
+            image.level, 0.5
+        )  # a void may have emptied the gland
         z = box.broad_slices[amplitudes.argmax()]
         return Reading(100 * float(amplitudes.max()), box.place(image.name, z))

@@ -18,6 +18,7 @@ from prostate_qc.results import Bounds, Cause
 VOID = 0.42  # of what is expected: darker than any tissue's own pattern makes it
 LOWEST_ADC, HIGHEST_ADC = 0.25, 2.1  # of the gland's median: under any tumour's, and over free water's
 FLUID_ADC, FASTEST_GLAND_ADC = 3e-3, 2e-3  # mm²/s
+ADC_UNITS = (1, 1e-3, 1e-6)  # mm²/s, in which consoles store a map
 FLUID_FROM, FLUID_AT = 1.1, 1.7  # brightness against the gland at which tissue begins to be, and is, fluid
 
 
@@ -47,11 +48,6 @@ class Void(ImageCheck):
         return Reading(patch.volume_ml, patch.place, cause=evidence.warp_cause)
 
 
-def _healthy(image: Image) -> float:
-    """Give the level of the gland's intact part, even if a void takes up more than half of it."""
-    return max(image.level, 0.6 * float(np.percentile(image.smooth[image.box.gland], 85)))
-
-
 def _kept(brightness: Array, b: float) -> Array:
     """Say what share of its brightness against the gland a tissue keeps at `b`, if it is fluid."""
     fluid = np.clip((brightness - FLUID_FROM) / (FLUID_AT - FLUID_FROM), 0, 1)
@@ -61,7 +57,7 @@ def _kept(brightness: Array, b: float) -> Array:
 def _faded(image: Image, low: Image) -> Mask:
     """Find where a weighted image has lost more than diffusion can take."""
     step = image.b - low.b
-    start = low.smooth / _healthy(low)
+    start = low.smooth / low.intact_level
     slowest = low.level * low.scale / image.scale * np.exp(-step * FASTEST_GLAND_ADC)
     expected = np.minimum(start * _kept(np.maximum(start, image.box.t2_level), step), 1)
     return image.smooth < VOID * max(image.level, slowest) * expected
@@ -70,7 +66,7 @@ def _faded(image: Image, low: Image) -> Mask:
 def _unlike(image: Image, model: Image, low: Image) -> Mask:
     """Find holes in a map that the acquired images do not have. Consoles blank whatever is dark at low b."""
     expected = np.minimum(model.smooth / model.level, 1)
-    is_dark = image.smooth < LOWEST_ADC * max(image.level, _healthy(image) / 2) * expected
+    is_dark = image.smooth < LOWEST_ADC * max(image.level, image.intact_level / 2) * expected
     return is_dark & (low.smooth > 0.6 * low.level) & (expected > 0.5)
 
 
@@ -79,10 +75,13 @@ def _unexplained(image: Image, evidence: DwiEvidence) -> Mask:
     box = image.box
     t2 = box.t2_level
     if image.kind is Kind.ADC:
-        level = image.smooth / _healthy(image)
+        level = image.smooth / image.intact_level
+        stored = image.level * image.scale
+        if any(FLUID_ADC <= stored * unit <= 1.5 * FLUID_ADC for unit in ADC_UNITS):
+            level *= FLUID_ADC / GLAND_ADC * 1.1  # most of the gland is impossible
         return ((level < LOWEST_ADC) & (t2 > 0.6)) | ((level > HIGHEST_ADC) & (t2 < FLUID_FROM))
     reference = (
-        _healthy(image) if image.b <= LOW_B else image.level
+        image.intact_level if image.b <= LOW_B else image.level
     )  # at high b, the brightest part may be a tumour
     found = image.smooth < 0.75 * VOID * reference * np.minimum(t2 * _kept(t2, image.b), 1)
     if evidence.is_matched:

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.simulation.faults.subject import Rng, Subject, regridded, with_maps
+from prostate_qc.simulation.faults.t2 import T2_FAULTS
 
 Shape = Callable[[Grid], Array]
 SEEDS = 70  # a usual number for brachytherapy
@@ -116,9 +117,13 @@ def denoising(subject: Subject, rng: Rng) -> Subject:
 
 
 def interpolation(subject: Subject, rng: Rng) -> Subject:
-    """Store the DWI on a finer grid than it was acquired on."""
-    spacing_mm = subject.low.grid.spacing_mm / [*[rng.choice([1.5, 2])] * 2, 1]
-    return replace(subject, dwi=subject.dwi.each(lambda volume: regridded(volume, spacing_mm)))
+    """Store the images on a finer grid than they were acquired on."""
+    factor = rng.choice([1.5, 2])
+
+    def finer(volume: Volume) -> Volume:
+        return regridded(volume, volume.grid.spacing_mm / [factor, factor, 1])
+
+    return replace(subject, t2=finer(subject.t2), dwi=subject.dwi.each(finer))
 
 
 def endorectal_coil(subject: Subject, rng: Rng) -> Subject:
@@ -150,7 +155,8 @@ def t2_in_3d(subject: Subject, _: Rng) -> Subject:
 def low_field(subject: Subject, rng: Rng) -> Subject:
     """Add the noise of a sound scan at 1.5 T: two to three times that at 3 T."""
     share = rng.uniform(0.025, 0.045)
-    return replace(subject, dwi=subject.changed(lambda voxels, _: subject.noisy(voxels, share, rng)))
+    t2 = T2_FAULTS["noise"].spoil(subject.t2, subject.gland, rng.uniform(10, 15), rng)
+    return replace(subject, t2=t2, dwi=subject.changed(lambda voxels, _: subject.noisy(voxels, share, rng)))
 
 
 def b_2000(subject: Subject, rng: Rng) -> Subject:
