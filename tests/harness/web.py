@@ -10,7 +10,7 @@ import uvicorn
 
 from prostate_qc.results import AssessmentDocument, Displacement, DwiVerdict, Note, StudyDocument
 from prostate_qc.settings import Settings
-from prostate_qc.store import scanners
+from prostate_qc.store import scanners, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
@@ -21,6 +21,8 @@ from prostate_qc.web.app import create_app
 from prostate_qc.web.server import Server
 from tests.harness.service import Service
 from tests.harness.system import eventually, free_port
+
+WHO = ("patient_name", "patient_id", "accession_number")
 
 
 def unique(prefix):
@@ -69,6 +71,8 @@ def add_study(store, *attempts, received_at=None, **fields):
         )
         scanners.note_contact(session, document.scanner)
         session.add(study)
+        session.flush()
+        search.note(session, study.id, **{name: fields[name] for name in WHO})
         times = {"scanned_at": document.acquired_at, "received_at": document.last_received_at}
         session.add_all(
             Visit(study=study, scanner=name, has_scans=True, **times) for name in document.scanners

@@ -10,7 +10,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy.exc import SQLAlchemyError
 
-from prostate_qc.store import listing
+from prostate_qc.store import listing, scanners
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.database import Store
 
@@ -80,10 +80,11 @@ class Changes:
         """Empty while the database is away, which wakes each request once to report that."""
         marks: dict[str | None, object] = {}
         with suppress(SQLAlchemyError), self._store.read() as session:
+            shadow = scanners.in_shadow(session)  # a switch changes what may be shown, and no study
             if None in watched:
-                marks[None] = listing.last_change(session)
+                marks[None] = (listing.last_change(session), shadow)
             if uids := [uid for uid in watched if uid is not None]:
-                marks.update(listing.revisions(session, uids).items())
+                marks.update((uid, (mark, shadow)) for uid, mark in listing.revisions(session, uids).items())
         return marks
 
 

@@ -16,9 +16,12 @@ STUDY_PROBLEMS = problems({404: "No such study", 409: "Two patients share the UI
 
 
 def find_study(session: Session, study_uid: str, patient_id: str | None) -> Study:
+    """Find the one study with this UID, and this patient ID if one is given."""
     studies = [
         study for study in listing.with_uid(session, study_uid) if patient_id in (None, study.patient_id)
     ]
+    if patient_id is None:  # a study whose images all went on under a corrected ID is no second patient
+        studies = [study for study in studies if not study.moved] or studies
     if not studies:
         raise HTTPException(404, "There is no such study.")
     if len(studies) > 1:
@@ -29,7 +32,15 @@ def find_study(session: Session, study_uid: str, patient_id: str | None) -> Stud
     return studies[0]
 
 
+def find_by_key(session: Session, key: str) -> Study:
+    """Find a study by the key in its page's address."""
+    if (study := listing.with_key(session, key)) is None:
+        raise HTTPException(404, "There is no such study.")
+    return study
+
+
 def find_assessment(session: Session, assessment_id: str) -> Assessment:
+    """Find the assessment of a DWI."""
     assessment = session.get(Assessment, assessment_id)
     if assessment is None:
         raise HTTPException(404, "There is no such assessment.")

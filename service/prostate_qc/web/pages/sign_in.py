@@ -22,8 +22,14 @@ class Credentials(Body):
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request, next: Text = "/") -> Response:
-    return render(request, None, "sign_in.html", next=next if OWN_PAGE.fullmatch(next) else "/")
+def sign_in_page(request: Request, next: Text = "/", ended: bool = False) -> Response:
+    back = next if OWN_PAGE.fullmatch(next) else "/"
+    return render(request, None, "sign_in.html", next=back, has_ended=ended)
+
+
+@router.get("/session", status_code=204)
+def confirm_session(_: Technologist) -> None:
+    """Every open page asks this now and then, so that it can clear itself when its session ends."""
 
 
 @router.post("/session", status_code=204, dependencies=[Depends(refuse_cross_site)])

@@ -1,14 +1,24 @@
-"""Where a study stands, in the page's words."""
+"""Where a study or a scan stands, in the page's words."""
 
 from dataclasses import dataclass
 
-from prostate_qc.imaging.pictures import VERDICT_WORDS
-from prostate_qc.results import AssessmentDocument, AttemptState, StudyDocument, StudyState
+from prostate_qc.assess.exam import Exam, fault_of, gravity
+from prostate_qc.imaging.pictures import VERDICT_WORDS, verdict_words
+from prostate_qc.results import (
+    AttemptState,
+    Purpose,
+    Recommendation,
+    ScanDocument,
+    StudyDocument,
+    StudyState,
+    T2Document,
+)
 
 STATE_WORDS = {
     "receiving": "Receiving",
     "waiting_for_t2": "Waiting for T2",
     "waiting_for_dwi": "Waiting for DWI",
+    "waiting_for_confirmation": "Check the patient",
     "processing": "Assessing",
     "failed": "Assessment failed",
     "ignored": "Not a prostate exam",
@@ -20,35 +30,89 @@ IN_PROGRESS = {AttemptState.RECEIVING, AttemptState.PROCESSING}
 
 @dataclass(frozen=True)
 class Status:
-    """`kind` picks the shape and the colour that go with the words."""
+    """`kind` picks the shape and the colour that go with the words. `detail` says which scan they are of."""
 
     kind: str
     words: str
+    detail: str = ""
+
+    @property
+    def is_verdict(self) -> bool:
+        return self.kind in VERDICT_WORDS
 
 
 def has_ended(study: StudyDocument) -> bool:
-    return study.state in ENDED and not any(attempt.state in IN_PROGRESS for attempt in study.assessments)
+    """Tell whether nothing is awaited or under way."""
+    return study.state in ENDED and not any(scan.state in IN_PROGRESS for scan in study.scans)
 
 
-def status_of(item: StudyDocument | AssessmentDocument) -> Status:
-    """While anything is in progress that is what shows, since an earlier verdict may no longer hold."""
+def has_failed(study: StudyDocument) -> bool:
+    """Tell whether the service broke down on the study or on one of its scans, so that a retry may help."""
+    return study.state is StudyState.FAILED or any(scan.state is AttemptState.FAILED for scan in study.scans)
+
+
+def status_of(item: StudyDocument | ScanDocument) -> Status:
+    """Say where it stands. While anything is in progress that shows, since an earlier verdict may not hold."""
+    if not isinstance(item, StudyDocument):
+        if item.state is AttemptState.ASSESSED and item.recommendation:
+            return Status(item.recommendation, verdict_words(item))
+        return Status(item.state, STATE_WORDS[item.state])
     state = str(item.state)
-    if isinstance(item, StudyDocument) and item.state in ENDED:
-        state = next((attempt.state for attempt in item.assessments if attempt.state in IN_PROGRESS), state)
+    if item.state in ENDED:
+        state = next((scan.state for scan in item.scans if scan.state in IN_PROGRESS), state)
+    scan, faulty = leading(item), " and ".join(map(title_of, at_fault(item)))
     if state == StudyState.ASSESSED and item.recommendation:
-        return Status(item.recommendation, VERDICT_WORDS[item.recommendation])
+        is_accepted = scan is not None and item.recommendation is scan.recommendation is Recommendation.ACCEPT
+        words = verdict_words(scan) if scan and is_accepted else VERDICT_WORDS[item.recommendation]
+        return Status(item.recommendation, words, faulty)
+    if state == StudyState.WAITING_FOR_DWI and scan and scan.recommendation:
+        if any(t2.state in IN_PROGRESS for t2 in item.t2_checks):
+            return Status(StudyState.RECEIVING, STATE_WORDS[StudyState.RECEIVING])
+        if faulty:
+            return Status(scan.recommendation, verdict_words(scan), faulty)
+        if any(check.step for check in scan.checks):  # a T2 alone is never green: that means "go on"
+            return Status("advice", "Before the DWI", verdict_words(scan))
+        return Status(state, STATE_WORDS[state], verdict_words(scan))
     return Status(state, STATE_WORDS[state])
 
 
-def deciding(study: StudyDocument) -> AssessmentDocument | None:
-    """The attempt behind the study's recommendation, else the latest."""
-    chosen = (attempt for attempt in study.assessments if attempt.id == study.deciding_assessment_id)
-    return next(chosen, study.assessments[-1] if study.assessments else None)
+def title_of(scan: ScanDocument) -> str:
+    """Name a scan as staff know it, such as "High-b DWI, series 9"."""
+    kind = "T2" if isinstance(scan, T2Document) else "High-b DWI" if scan.purpose is Purpose.HIGH_B else "DWI"
+    return kind if (number := fault_of(scan).series_number) is None else f"{kind}, series {number}"
 
 
-def advising(study: StudyDocument) -> AssessmentDocument | None:
-    """The attempt whose advice holds now: the latest repeat of the deciding one, unless that was accepted."""
-    best = deciding(study)
-    if best is None or not best.advice:
-        return best
-    return [attempt for attempt in study.assessments if attempt.purpose == best.purpose][-1]
+def at_fault(study: StudyDocument) -> list[ScanDocument]:
+    """List the scans that keep the study from `accept`, the gravest first."""
+    scans = {(fault := fault_of(scan)).series_uid + fault.role: scan for scan in study.scans}
+    return [scans[key] for each in study.at_fault if (key := each.series_uid + each.role) in scans]
+
+
+def leading(study: StudyDocument) -> ScanDocument | None:
+    """Find the scan to show first: the one most at fault, else the deciding DWI, else the latest or best."""
+    deciding = [each for each in study.assessments if each.id == study.deciding_assessment_id]
+    t2 = Exam(study.t2_checks, []).t2
+    assessed = [each for each in study.assessments[::-1] if each.state is AttemptState.ASSESSED]
+    faulty = sorted(at_fault(study), key=lambda scan: -gravity(scan.recommendation))
+    return next(iter([*faulty, *deciding, *assessed, *filter(None, [t2]), *study.scans[::-1]]), None)
+
+
+def repeats_of(study: StudyDocument, scan: ScanDocument) -> list[ScanDocument]:
+    """List the judged scans that are alternatives to this one, with itself, oldest first."""
+    if isinstance(scan, T2Document):
+        return [each for each in study.t2_checks if each.recommendation and each.makeshift == scan.makeshift]
+    return [each for each in study.assessments if each.recommendation and each.purpose == scan.purpose]
+
+
+def to_act_on(study: StudyDocument) -> ScanDocument | None:
+    """Find the scan that the board's buttons are about: the latest that was not accepted, of those at fault.
+
+    Once a repeat has mended the exam, that is the scan that was repeated.
+    """
+    kinds = [repeats_of(study, scan) for scan in at_fault(study) or study.scans[::-1]]
+    if not study.at_fault:
+        kinds = [repeats[:-1] for repeats in kinds]
+    short = (
+        scan for repeats in kinds for scan in repeats[::-1] if scan.recommendation != Recommendation.ACCEPT
+    )
+    return next((scan for scan in short if scan.model_version or scan.policy), None)

@@ -2,6 +2,26 @@
 // multipart if one is a file. data-confirm asks first. On success, data-say shows a sentence with fields of
 // the answer in {braces}, data-next goes to another page, and otherwise this one is reloaded.
 
+const SESSION_CHECK_MS = 5000;
+let hasEnded = false;
+
+// Pass a response on. If it says that the session has ended, clear the screen at once and go to sign in.
+export function checkSession(response) {
+  if (response.status === 401 && "signedIn" in document.body.dataset && !hasEnded) {
+    hasEnded = true;
+    document.querySelector("main").replaceChildren();
+    location.replace(`/sign-in?${new URLSearchParams({ next: location.pathname + location.search, ended: true })}`);
+  }
+  return response;
+}
+
+// Turn each <time> into the browser's local time, in ISO order.
+export function showLocalTimes(root) {
+  for (const time of root.querySelectorAll("time[datetime]")) {
+    time.textContent = new Date(time.dateTime).toLocaleString("sv-SE").slice(0, 16);
+  }
+}
+
 export async function problemIn(response) {
   const body = await response.json().catch(() => ({}));
   return body.detail ?? `The service answered with status ${response.status}.`;
@@ -35,7 +55,7 @@ async function send(form, button) {
   const response = await fetch(path, { method, headers, body }).catch(() => {
     throw new Error("The service is unreachable.");
   });
-  if (!response.ok) throw new Error(await problemIn(response));
+  if (!checkSession(response).ok) throw new Error(await problemIn(response));
   return response;
 }
 
@@ -55,6 +75,7 @@ document.addEventListener("submit", async (event) => {
       output.className = "done";
       output.value = say.replace(/{(\w+)}/g, (_, name) => answer[name]);
     } else if (next) {
+      hasEnded = true; // signing out is no surprise
       location.assign(next);
     } else if (document.dispatchEvent(new Event("saved", { cancelable: true }))) {
       location.reload();
@@ -66,6 +87,9 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
-for (const time of document.querySelectorAll("time[datetime]")) {
-  time.textContent = new Date(time.dateTime).toLocaleString("sv-SE").slice(0, 16); // ISO order, local zone
+showLocalTimes(document);
+if ("signedIn" in document.body.dataset) {
+  const ask = () => fetch("/session").then(checkSession, () => {});
+  setInterval(ask, SESSION_CHECK_MS);
+  document.addEventListener("visibilitychange", () => document.hidden || ask());
 }

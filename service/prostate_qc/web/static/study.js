@@ -1,12 +1,12 @@
-// An open study must not go on showing a verdict that a later image has overtaken.
-import { pause } from "/static/forms.js";
+// An open study follows its later images and the shadow switch, and says when it may be out of date.
+import { follow } from "/static/live.js";
 
-const { address, revision } = document.getElementById("study").dataset;
+const study = document.getElementById("study");
+const sight = () => study.querySelector("[data-seen]").dataset.seen;
+const firstSight = sight();
 
-while (true) {
-  const response = await fetch(`${address}&after=${revision}&wait=5`).catch(() => null);
-  const gone = response?.status === 401 || response?.status === 404;
-  if (gone || (response?.ok && (await response.json()).revision > Number(revision))) break;
-  if (!response?.ok) await pause(5000);
-}
-location.reload();
+follow(study, new URL(`${location.pathname}/live${location.search}`, location), (isThere) => {
+  document.getElementById("silence").hidden = isThere;
+  study.classList.toggle("stale", !isThere);
+  if (isThere && sight() !== firstSight) location.reload(); // or the browser would reuse the other sight's images
+});
