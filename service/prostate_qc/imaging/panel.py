@@ -18,12 +18,11 @@ _EDGE_PX = 16
 
 
 class Panel:
-    """A volume on a `grid` from `axial` or `sagittal`. Each method adds something to it."""
+    """A volume on a `grid` from `axial` or `across`. Each method adds something to it."""
 
     def __init__(self, sections: Sections, grid: Grid, volume: Volume, title: str) -> None:
         self._sections, self._grid, self._title = sections, grid, title
         self._pixel_mm = float(grid.spacing_mm[0])
-        self._is_sagittal = grid.shape[2] == 1
         self._image = Image.fromarray(sections.grey(volume, grid)[0]).convert("RGBA")
         self._lines: list[tuple[Array, str]] = []
         self._labels: list[tuple[tuple[float, float], str, str]] = []
@@ -57,9 +56,9 @@ class Panel:
         return self
 
     def mark_slice(self, point_mm: Array) -> Self:
-        """Mark the whole slice through a point: with a frame or, seen from the side, with two pointers."""
+        """Mark the whole slice through a point: with a frame or, in a cut across it, with two pointers."""
         near, far = 2, PANEL_PX - 2
-        if self._is_sagittal:
+        if self._grid.shape[0] > 1:
             y = float(np.clip(to_pixel(self._grid, point_mm)[1], near, far))
             for start, tip in [(30, 66), (PANEL_PX - 30, PANEL_PX - 66)]:
                 self._arrow(np.array([start, y]), np.array([tip, y]))
@@ -84,7 +83,7 @@ class Panel:
         image = Image.alpha_composite(self._image, self._drawn_lines()) if self._lines else self._image
         draw = ImageDraw.Draw(image)
         middle, far = PANEL_PX / 2, PANEL_PX - _EDGE_PX
-        left, right, below = "APF" if self._is_sagittal else "RLP"
+        left, right, below = ("RLP", "RLF", "APF")[self._grid.shape.index(1)]
         draw.rectangle((12, far, 12 + SCALE_BAR_MM / self._pixel_mm, far + 4), INK, "black")
         for at, text, anchor in [
             ((12, _EDGE_PX + 4), self._title, "lm"),

@@ -1,5 +1,6 @@
 """The one picture of a verdict: the image and the slice where its fault is, marked. It names no patient."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -20,7 +21,16 @@ from prostate_qc.imaging.panel import (
     Panel,
     font,
 )
-from prostate_qc.imaging.sections import WIDE_FIELD_MM, Numbering, Sections, axial, number_at, png, sagittal
+from prostate_qc.imaging.sections import (
+    MARGIN_MM,
+    WIDE_FIELD_MM,
+    Numbering,
+    Sections,
+    across,
+    axial,
+    number_at,
+    png,
+)
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.results import Cause, CheckResult, CheckStatus, DwiVerdict, Recommendation, Verdict
 
@@ -152,7 +162,10 @@ def overlay(
 
 
 def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = None) -> list[Panel]:
-    """Choose the panels: three for a T2, and for a DWI the T2, the image at fault, the ADC and one more."""
+    """Choose the panels: three for a T2, and for a DWI the T2, the image at fault, the ADC and one more.
+
+    That is the image which the fault was measured against, the map of the warp, or a cut across the slices.
+    """
     sections = Sections(gallery)
     views = _Views(sections, Focus(sections, verdict), numbering)
     place, image, gland, maps = views.focus.place, views.focus.image, gallery.gland, gallery.maps
@@ -166,7 +179,10 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
     others = [each for each in (gallery.adc, gallery.high, gallery.low) if each and each is not image]
     chosen = [t2, faulty, *map(views.slice_of, others[:1])]
     is_across = (place and place.radius_mm is None) or verdict.cause in SEEN_FROM_THE_SIDE
-    if maps and not is_across:
+    named = re.findall(r"b=\d+", check.text) if place and (check := leading_check(verdict)) else []
+    if compared := [gallery.sent[name] for name in named if name in gallery.sent and name != image.name]:
+        chosen.append(views.slice_of(compared[-1]).outline(None, moved))
+    elif maps and not is_across:
         warp = Panel(sections, views.grid, gallery.t2.volume, "Local warp (mm)")
         chosen.append(warp.tint(sections.warp(maps, views.grid)).colour_bar())
     else:
@@ -222,11 +238,15 @@ class _Views:
         return panel.number(number_at(image, self._middle_mm, self._numbering))
 
     def side(self) -> Panel:
+        """Cut across the slices, in the plane in which a stagger would show."""
         image, place, sections = self.focus.image, self.focus.place, self._sections
-        aside_mm = self._offset_mm[0] if place and place.radius_mm is not None else 0
-        field_mm = max(sections.close_field_mm, *(2 * np.abs(self._offset_mm[1:]) + 20))
-        grid = sagittal(sections.centre_mm + aside_mm * self._axes[:, 0], self._axes, field_mm, PANEL_PX)
-        return Panel(sections, grid, image.volume, f"{image.title.partition(' by')[0]}, from the side")
+        is_patch = place is not None and place.radius_mm is not None
+        is_coronal = place is not None and not is_patch and sections.is_jagged_sideways(image.volume)
+        through_mm = sections.centre_mm + is_patch * self._offset_mm[0] * self._axes[:, 0]
+        field_mm = max(sections.close_field_mm, *(2 * np.abs(self._offset_mm[1:]) + MARGIN_MM))
+        grid = across(through_mm, self._axes, field_mm, PANEL_PX, is_coronal=is_coronal)
+        title = f"{image.title.partition(' by')[0]}, from the {'front' if is_coronal else 'side'}"
+        return Panel(sections, grid, image.volume, title)
 
     def marked(self, panel: Panel) -> Panel:
         if (place := self.focus.place) is None:

@@ -115,6 +115,15 @@ class Sections:
             for section in self._cut(gland, grid)
         ]
 
+    def is_jagged_sideways(self, volume: Volume) -> bool:
+        """Tell whether slices differ from their neighbours by a shift from side to side, more than in depth."""
+        voxels = _own_slices(volume, self._coarse_grid)
+        jags = np.diff(voxels, 2, axis=0)
+        in_depth, sideways = (
+            np.abs((jags * slope).sum(axis=(1, 2))).sum() for slope in np.gradient(voxels[1:-1], axis=(1, 2))
+        )
+        return bool(sideways > in_depth)
+
     @cached_property
     def _coarse_grid(self) -> Grid:
         grid, side = self.grid, SIDE_PX // 5
@@ -147,15 +156,17 @@ def axial(through_mm: Array, axes: Array, field_mm: float, side_px: int) -> Grid
     return Grid.around(through_mm, axes, np.full(3, field_mm / side_px), (1, side_px, side_px))
 
 
-def sagittal(through_mm: Array, axes: Array, field_mm: float, side_px: int) -> Grid:
-    """Make the grid of a view from the patient's left, which `Sections` gives as one slice, head up."""
-    return Grid.around(through_mm, axes, np.full(3, field_mm / side_px), (side_px, side_px, 1))
+def across(through_mm: Array, axes: Array, field_mm: float, side_px: int, *, is_coronal: bool) -> Grid:
+    """Make the grid of a sagittal or coronal cut, which `Sections` gives as one slice with the head up."""
+    shape = (side_px, 1, side_px) if is_coronal else (side_px, side_px, 1)
+    return Grid.around(through_mm, axes, np.full(3, field_mm / side_px), shape)
 
 
 def to_pixel(grid: Grid, point_mm: Array) -> Array:
     """Find a point on a section of the grid, as (x, y) in pixels from its top left corner."""
     x, y, z = grid.to_index(point_mm) + 0.5
-    return np.array([y, grid.shape[0] - z] if grid.shape[2] == 1 else [x, y])
+    depth, rows, columns = grid.shape
+    return np.array([y, depth - z] if columns == 1 else [x, depth - z] if rows == 1 else [x, y])
 
 
 def number_at(image: Titled, point_mm: Array, numbering: Numbering | None) -> int | None:
@@ -185,7 +196,7 @@ def _own_slices(volume: Volume, grid: Grid) -> Array:
 
 
 def _flat(voxels: Array) -> Array:
-    return voxels[None, ::-1, :, 0] if voxels.shape[2] == 1 else voxels
+    return voxels[::-1].reshape(1, len(voxels), -1) if 1 in voxels.shape[1:] else voxels
 
 
 def _levels(fraction: Array) -> Pixels:

@@ -1,6 +1,5 @@
 """The query parameters that choose and order a list of studies, on the page and over REST."""
 
-from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query
@@ -9,10 +8,10 @@ from pydantic import AfterValidator
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.results import CheckStatus, Recommendation
 from prostate_qc.store.listing import SCANNED, StudyFilter
-from prostate_qc.web.fields import Text
+from prostate_qc.web.fields import Day, Text
 
 Empty = Literal[""]  # what a form sends for a field that was left alone
-Day = Annotated[date | Empty, Query(description="The console's date, inclusive")]
+ScanDay = Annotated[Day, Query(description="The console's date, inclusive")]
 
 
 def _check_code(code: str) -> str:
@@ -32,8 +31,8 @@ async def _study_filter(
     recommendation: Recommendation | Empty = "",
     search: Annotated[Text, Query(description="Parts of a name, ID or accession number, in any case")] = "",
     any_scan: Annotated[Recommendation | Empty, Query(description="The verdict on any of its scans")] = "",
-    scanned_from: Day = "",
-    scanned_to: Day = "",
+    scanned_from: ScanDay = None,
+    scanned_to: ScanDay = None,
     fault: Annotated[
         Text, AfterValidator(_check_code), Query(description="A check that failed or was marginal")
     ] = "",

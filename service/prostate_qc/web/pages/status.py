@@ -52,7 +52,7 @@ def has_failed(study: StudyDocument) -> bool:
 
 
 def status_of(item: StudyDocument | ScanDocument) -> Status:
-    """Say where it stands. While anything is in progress that shows, since an earlier verdict may not hold."""
+    """Say where it stands. What is in progress shows, since an earlier verdict may not hold."""
     if not isinstance(item, StudyDocument):
         if item.state is AttemptState.ASSESSED and item.recommendation:
             return Status(item.recommendation, verdict_words(item))
