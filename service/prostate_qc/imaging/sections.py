@@ -116,7 +116,7 @@ class Sections:
         ]
 
     def is_jagged_sideways(self, volume: Volume) -> bool:
-        """Tell whether slices differ from their neighbours by a shift from side to side, more than in depth."""
+        """Tell whether slices differ from their neighbours by a shift sideways, more than in depth."""
         voxels = _own_slices(volume, self._coarse_grid)
         jags = np.diff(voxels, 2, axis=0)
         in_depth, sideways = (
