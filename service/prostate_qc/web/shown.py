@@ -12,10 +12,10 @@ from prostate_qc.imaging.sections import Numbering, Sections
 from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.plan.numbering import console_numbers
 from prostate_qc.results import DwiVerdict, Verdict
-from prostate_qc.store import scanners
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
 from prostate_qc.store.tables import Assessment, T2Assessment
+from prostate_qc.store.validations import is_validated
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import Text
@@ -78,7 +78,7 @@ def _shown(
         assessment = find_any_assessment(session, assessment_id)
         study, scan = assessment.study, assessment.scan
         is_seen = not plain and Sight.of(session, caller).sees(study)
-        validated = scanners.profile(session, scan.scanner).validated
+        validated = is_validated(session, scan)
     verdict = (is_seen and assessment.verdict) or None
     gallery = _gallery(store, assessment, verdict)
     if gallery is None and not (assessment if isinstance(assessment, Assessment) else study).has_pixels:

@@ -11,9 +11,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES
 from prostate_qc.assess.exam import fault_of
+from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.imaging import pictures
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT
-from prostate_qc.results import AssessmentDocument, CheckStatus, Remedy
+from prostate_qc.results import AssessmentDocument, CheckResult, CheckStatus, Remedy
 from prostate_qc.store.actions import WentOnReason
 from prostate_qc.store.tokens import Caller
 from prostate_qc.web.pages import status
@@ -78,6 +79,12 @@ def _figure(value: float | None, unit: str = "", digits: int = 1) -> str:
     return "–" if value is None else f"{value:.{digits}f} {unit}".strip()
 
 
+def _limit_of(check: CheckResult) -> str:
+    """Say on which side of its limit a check's value should be."""
+    known = catalogue().get(check.code)
+    return f"{'limit' if known is None else 'max' if known.worse_above else 'min'} {check.limit:g}"
+
+
 def _other_figures(scan: AssessmentDocument) -> list[tuple[str, str | None]]:
     """List the warp's figures that are no check's value. A verdict of release 0.1.0 has no checks at all."""
     shifts, shown = scan.displacement, [check.value for check in scan.checks]
@@ -121,6 +128,7 @@ TEMPLATES.globals.update(
     is_distortion_only=pictures.is_distortion_only,
     leading_check=pictures.leading_check,
     leading_figure=pictures.leading_figure,
+    limit_of=_limit_of,
     other_figures=_other_figures,
     CHECK_WORDS=CHECK_WORDS,
     ONLY_DISTORTION=pictures.ONLY_DISTORTION,

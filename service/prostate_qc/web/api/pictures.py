@@ -18,7 +18,7 @@ from prostate_qc.imaging.sections import SIDE_PX, Pixels, number_at, png, to_pix
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.pipeline.jobs import requests
 from prostate_qc.results import CheckResult, CheckStatus
-from prostate_qc.site.prototype_sets import active_sets
+from prostate_qc.site.criteria import active_sets
 from prostate_qc.store.tables import Assessment
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import Text, problems

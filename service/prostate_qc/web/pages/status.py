@@ -115,4 +115,4 @@ def to_act_on(study: StudyDocument) -> ScanDocument | None:
     short = (
         scan for repeats in kinds for scan in repeats[::-1] if scan.recommendation != Recommendation.ACCEPT
     )
-    return next((scan for scan in short if scan.model_version or scan.policy), None)
+    return next((scan for scan in short if scan.policy), None)

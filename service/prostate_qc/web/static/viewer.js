@@ -40,11 +40,12 @@ class ScanViewer extends HTMLElement {
     const { titles, slices, has_maps: hasMaps, worst_layer: worstLayer, marks } = this.stack;
     const short = (layer) => [layer, titles[layer].split(",")[0] + (titles[layer].includes(",") ? " calc." : "")];
     const bValue = (layer) => Number(titles[layer].match(/\d+/) ?? Infinity);
-    const images = Object.keys(titles).filter((layer) => !["t2", "unwarped"].includes(layer));
+    const elsewhere = ["t2", "unwarped", ...(worstLayer === "adc" ? [] : ["adc"])];
+    const images = Object.keys(titles).filter((layer) => !elsewhere.includes(layer));
     const distinct = images.filter((layer) => images.find((other) => titles[other] === titles[layer]) === layer);
     this.#offer("dwi", distinct.sort((one, other) => bValue(one) - bValue(other)).map(short), worstLayer);
     const extras = [...(titles.adc ? [short("adc")] : []), ...(hasMaps ? Object.entries(MEASURED) : [])];
-    this.#offer("extra", extras, marks.length ? "adc" : "warp");
+    this.#offer("extra", extras, marks.some((mark) => mark.slice === this.stack.worst) ? "adc" : "warp");
     this.panes = Object.fromEntries(
       [...this.querySelectorAll(".pane")].map((pane) => [pane.id.slice(5), new Pane(pane, this, () => this.#draw())]),
     );
@@ -139,7 +140,7 @@ class ScanViewer extends HTMLElement {
     const mark = this.stack.marks.find((each) => each.code === code);
     if (!mark) return;
     this.#control("slice").value = mark.slice;
-    this.querySelector(`[name=dwi][value="${mark.layer}"]`)?.click();
+    this.querySelector(`[type=radio][value="${mark.layer}"]`)?.click();
     this.#draw();
     this.scrollIntoView({ block: "center" });
   }
