@@ -8,7 +8,15 @@ from uuid import uuid4
 import httpx
 import uvicorn
 
-from prostate_qc.results import AssessmentDocument, Displacement, DwiVerdict, Note, StudyDocument
+from prostate_qc.results import (
+    AssessmentDocument,
+    Displacement,
+    DwiVerdict,
+    Note,
+    StudyDocument,
+    T2Document,
+    Verdict,
+)
 from prostate_qc.settings import Settings
 from prostate_qc.store import scanners, search
 from prostate_qc.store.bell import STUDIES
@@ -16,7 +24,7 @@ from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.scans import note_verdict
 from prostate_qc.store.schema import migrate
-from prostate_qc.store.tables import Assessment, Scan, Study, Visit, body_of
+from prostate_qc.store.tables import Assessment, Scan, Study, T2Assessment, Visit, body_of
 from prostate_qc.web.app import create_app
 from prostate_qc.web.server import Server
 from tests.harness.service import Service
@@ -39,6 +47,11 @@ def attempt(recommendation, warp_mm=None, **fields):
     }
     displacement = Displacement(local_p95_mm=warp_mm)
     return AssessmentDocument(recommendation=recommendation, displacement=displacement, **defaults | fields)
+
+
+def t2_check(recommendation, **fields):
+    defaults = {"id": uuid4().hex, "series_uid": unique("1.2."), "state": "assessed"}
+    return T2Document(recommendation=recommendation, **defaults | fields)
 
 
 def add_study(store, *attempts, received_at=None, **fields):
@@ -77,7 +90,10 @@ def add_study(store, *attempts, received_at=None, **fields):
         session.add_all(
             Visit(study=study, scanner=name, has_scans=True, **times) for name in document.scanners
         )
-        session.add_all(scan_row(study, each, each.series_uid, "t2") for each in document.t2_checks)
+        for each in document.t2_checks:
+            row = T2Assessment(id=each.id, study=study, state=each.state, verdict=Verdict(**dict(each)))
+            row.scan, row.published_at = scan_row(study, each, each.series_uid, "t2"), now()
+            session.add(row)
         for position, each in enumerate(attempts):
             session.add(
                 Assessment(

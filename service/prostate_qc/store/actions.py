@@ -7,7 +7,8 @@ from itertools import pairwise
 from sqlalchemy import ForeignKey, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
-from prostate_qc.results import Purpose, Recommendation, StudyDocument
+from prostate_qc.assess.exam import fault_of
+from prostate_qc.results import Purpose, Recommendation, ScanDocument, StudyDocument
 from prostate_qc.store import audit, scans
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import Base, now
@@ -89,31 +90,33 @@ def record_repeats(session: Session, study: Study, document: StudyDocument) -> N
 
     Where staff saw no verdict, as in shadow mode or an archive, a repeat is no answer to one.
     """
-    kinds: dict[Purpose | None, list[tuple[str, Recommendation | None]]] = {}
-    kinds[None] = [(t2.series_uid, t2.recommendation) for t2 in document.t2_checks if not t2.makeshift]
+    kinds: dict[Purpose | None, list[ScanDocument]] = {
+        None: [t2 for t2 in document.t2_checks if not t2.makeshift]
+    }
     for attempt in document.assessments:
-        kinds.setdefault(attempt.purpose, []).append((attempt.dwi_series_uid, attempt.recommendation))
-    repeated = [
-        (uid, verdict, repeat_uid)
-        for alike in kinds.values()
-        for (uid, verdict), (repeat_uid, repeat_verdict) in pairwise(alike)
-        if verdict and repeat_verdict
-    ]
-    if not repeated or study.pulled:
+        kinds.setdefault(attempt.purpose, []).append(attempt)
+    if study.pulled or all(len(alike) < 2 for alike in kinds.values()):
         return
     rows = {scan.series_uid: scan for scan in scans.of_study(session, study.id)}
     is_seen = Sight.of_anyone(session).sees(study)
-    for uid, verdict, repeat_uid in repeated:
-        noticed = upsert(session, RepeatedScan).values(scan_id=rows[uid].id).on_conflict_do_nothing()
-        is_news = session.scalar(noticed.returning(RepeatedScan.scan_id)) is not None
-        if is_news and is_seen and verdict != Recommendation.ACCEPT:
-            said = session.get(Action, rows[uid].id)
-            if said is None or (
-                said.action is StaffAction.WENT_ON and said.at < rows[repeat_uid].received_at
-            ):
-                record(session, rows[uid], verdict, StaffAction.RESCANNED)
+    for alike in kinds.values():
+        judged = [
+            (rows[fault_of(each).series_uid], each.recommendation) for each in alike if each.recommendation
+        ]
+        if len(document.scanners) > 1:  # two consoles' clocks need not agree
+            judged.sort(key=lambda each: each[0].received_at)
+        for (scan, verdict), (repeat, _) in pairwise(judged):
+            if _is_first_noticed(session, scan) and is_seen and verdict != Recommendation.ACCEPT:
+                said = session.get(Action, scan.id)
+                if said is None or (said.action is StaffAction.WENT_ON and said.at < repeat.received_at):
+                    record(session, scan, verdict, StaffAction.RESCANNED)
 
 
 def of_study(session: Session, study_id: int) -> list[Action]:
     """List what was done about a study's scans, oldest first."""
     return list(session.scalars(select(Action).where(Action.study_id == study_id).order_by(Action.at)))
+
+
+def _is_first_noticed(session: Session, repeated: Scan) -> bool:
+    noticed = upsert(session, RepeatedScan).values(scan_id=repeated.id).on_conflict_do_nothing()
+    return session.scalar(noticed.returning(RepeatedScan.scan_id)) is not None

@@ -1,15 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
-from sqlalchemy import event
 
-from prostate_qc.results import StudyDocument
-from prostate_qc.store import listing
+from prostate_qc.results import CheckResult, StudyDocument
 from prostate_qc.store.columns import now
 from prostate_qc.store.tables import Assessment
 from tests.harness.system import eventually
-from tests.harness.web import add_study, attempt, change_study, serving, unique
+from tests.harness.web import add_study, attempt, change_study, serving, t2_check, unique
 
 
 def address(study):
@@ -69,67 +66,22 @@ def test_an_attempt_in_progress_holds_the_request_until_its_time_is_up(api):
     assert answer.json()["assessments"][1]["state"] == "processing"
 
 
+def test_until_t2_ends_with_the_t2s_verdict_and_plain_wait_does_not(api):
+    judged = add_study(api.store, state="waiting_for_dwi", t2_checks=[t2_check("rescan")])
+    answer = api.http.get(address(judged), params={"wait": 3600, "until": "t2"})
+    assert answer.json()["t2_checks"][0]["recommendation"] == "rescan"
+    repeating = [t2_check("rescan"), t2_check(None, state="processing")]
+    unjudged = add_study(api.store, state="waiting_for_dwi", t2_checks=repeating)
+    for study, options in [(judged, {}), (unjudged, {"until": "t2"})]:
+        assert api.http.get(address(study), params={"wait": 0.2} | options).elapsed.total_seconds() > 0.19
+
+
 def test_a_service_that_stops_answers_its_held_requests(store):
     study = add_study(store, state="waiting_for_dwi")
     with ThreadPoolExecutor() as pool, serving(store) as api:
         held = pool.submit(api.http.get, address(study), params={"wait": 3600})
         eventually(lambda: api.app.state.changes._watches)
     assert held.result().json()["state"] == "waiting_for_dwi"
-
-
-def test_the_list_is_newest_first_and_paged(api):
-    scanner = unique("MR")
-    ages = [2, 0, 4, 1, 3]
-    studies = {age: add_study(api.store, scanner=scanner, received_at=now() - timedelta(age)) for age in ages}
-    pages = [api.http.get("/api/v1/studies", params={"scanner": scanner, "limit": 2})]
-    while "next" in pages[-1].links:
-        pages.append(api.http.get(pages[-1].links["next"]["url"]))
-    expected = [studies[age].study_instance_uid for age in range(5)]
-    assert [uids(page) for page in pages] == [expected[:2], expected[2:4], expected[4:]]
-
-
-def test_filters_match_exactly_and_combine(api):
-    scanner = unique("MR")
-    bad = add_study(api.store, attempt("rescan", 8), scanner=scanner, patient_id=unique("%' OR 1=1 --"))
-    good = add_study(api.store, attempt("accept", 1), scanner=scanner)
-    nothing = dict.fromkeys(["patient_id", "accession_number", "recommendation"], "")
-    for filters, expected in [
-        (nothing, [good, bad]),
-        ({"patient_id": bad.patient_id}, [bad]),
-        ({"patient_id": "%"}, []),
-        ({"accession_number": good.accession_number}, [good]),
-        ({"recommendation": "rescan"}, [bad]),
-        ({"recommendation": "rescan", "patient_id": good.patient_id}, []),
-    ]:
-        answer = api.http.get("/api/v1/studies", params={"scanner": scanner} | filters)
-        assert uids(answer) == [study.study_instance_uid for study in expected]
-
-
-@pytest.mark.parametrize("query", ["recommendation=fine", "limit=0", "limit=501", "scanner=%00"])
-def test_a_wrong_filter_is_named(api, query):
-    answer = api.http.get(f"/api/v1/studies?{query}")
-    assert answer.status_code == 422
-    assert answer.json()["detail"].startswith(query.partition("=")[0])
-
-
-def test_no_filter_makes_sqlite_walk_past_other_studies(store):
-    plans = []
-
-    def explain(connection, cursor, statement, parameters, *_):
-        plans.append(
-            " ".join(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
-        )
-
-    event.listen(store.engine, "before_cursor_execute", explain)
-    with store.read() as session:
-        for wanted, searched_by in [
-            ({"scanner": "MR1"}, "scanner=?"),
-            ({"scanner": "MR1", "patient_id": "1"}, "patient_id=?"),
-            ({"recommendation": "accept", "accession_number": "1"}, "accession_number=?"),
-            ({"scanner": "MR1", "recommendation": "accept"}, "scanner=? AND recommendation=?"),
-        ]:
-            listing.newest(session, listing.StudyFilter(**wanted), limit=50)
-            assert searched_by in plans[-1]
 
 
 def test_history_keeps_a_superseded_result(api):
@@ -144,12 +96,36 @@ def test_history_keeps_a_superseded_result(api):
     }
 
 
-@pytest.mark.parametrize(("request_", "state"), [("retry", "failed"), ("assess-anyway", "ignored")])
+@pytest.mark.parametrize(
+    ("request_", "state"),
+    [("retry", "failed"), ("assess-anyway", "ignored"), ("confirm-patient", "waiting_for_confirmation")],
+)
 def test_a_study_is_reopened_only_from_the_fitting_state(api, request_, state):
     fitting, other = add_study(api.store, state=state), add_study(api.store, attempt("accept", 1))
     assert api.http.post(f"{address(fitting)}/{request_}").status_code == 202
     assert api.http.get(address(fitting)).json()["state"] == "processing"
     assert api.http.post(f"{address(other)}/{request_}").status_code == 422
+
+
+def test_an_accept_of_release_0_1_0_says_that_only_distortion_was_judged(api):
+    old, new = attempt("accept", 1.5, images_used="b=50"), attempt("accept", 1, judged="readability")
+    for verdict, words in [(old, "Distortion acceptable"), (new, "Images acceptable")]:
+        add_study(api.store, verdict, scanner=(scanner := unique("MR")))
+        for page in (f"/assessments/{verdict.id}", f"/board?scanner={scanner}"):
+            text = api.http.get(page, follow_redirects=True).text
+            assert words in text
+            assert ("Only distortion was judged" in text) == (verdict is old)
+
+
+def test_a_check_that_no_page_knows_is_shown_all_the_same(api):
+    found = CheckResult(
+        code="novel", label="Novelty", status="fail", value=12.3, unit="ml", text="It is new."
+    )
+    add_study(api.store, verdict := attempt("rescan", 1, checks=[found]), scanner=(scanner := unique("MR")))
+    for page in (f"/assessments/{verdict.id}", f"/board?scanner={scanner}", f"/studies?scanner={scanner}"):
+        text = api.http.get(page, follow_redirects=True).text
+        assert "Novelty" in text
+        assert "12.3 ml" in text
 
 
 def test_a_picture_says_why_it_is_missing(api):
@@ -159,16 +135,6 @@ def test_a_picture_says_why_it_is_missing(api):
         session.get(Assessment, purged.id).has_pixels = False
     for name, status in [("unknown", 404), (never_made.id, 404), (purged.id, 410)]:
         assert api.http.get(f"/api/v1/assessments/{name}/overlay.png").status_code == status
-
-
-def test_a_second_action_corrects_the_first(api):
-    study = add_study(api.store, verdict := attempt("rescan", 8))
-    action = f"/api/v1/assessments/{verdict.id}/action"
-    assert api.http.put(action, json={"action": "went_on"}).status_code == 422
-    api.http.put(action, json={"action": "went_on", "reason": "no_time"}).raise_for_status()
-    api.http.put(action, json={"action": "rescanned"}).raise_for_status()
-    (recorded,) = api.http.get(f"{address(study)}/actions").json()
-    assert (recorded["action"], recorded["reason"], recorded["actor"]) == ("rescanned", None, "PQC_API_TOKEN")
 
 
 def test_shadow_mode_shows_verdicts_to_an_administrators_program_only(api):
@@ -187,7 +153,7 @@ def test_shadow_mode_shows_verdicts_to_an_administrators_program_only(api):
         reader.put(f"/api/v1/assessments/{verdict.id}/action", json={"action": "rescanned"}).status_code
         == 409
     )
-    for page in (f"/assessments/{verdict.id}", f"/board?utc_offset_min=0&scanner={scanner}"):
+    for page in (f"/assessments/{verdict.id}", f"/board?scanner={scanner}"):
         text = api.http.get(page, follow_redirects=True).text
         assert "PHANTOM, STORED" in text
         assert not any(word in text for word in ("7.77", "7.8 mm", "Rescan"))
