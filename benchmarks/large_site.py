@@ -12,6 +12,7 @@ from sqlalchemy import (
     Table,
     Text,
     cast,
+    func,
     insert,
     literal,
     null,
@@ -22,6 +23,7 @@ from sqlalchemy import (
 from prostate_qc.store import scanners
 from prostate_qc.store.columns import UtcDateTime, now
 from prostate_qc.store.database import Store
+from prostate_qc.store.outcomes import Outcome
 from prostate_qc.store.search import SearchText
 from prostate_qc.store.tables import Assessment, Figure, Scan, Study, Visit
 
@@ -83,6 +85,7 @@ def multiply(store: Store, study_uid: str, count: int) -> None:
 
         add(Study, Study.id == original, id=copy.id)
         add(Visit, Visit.study_id == original)
+        add(Outcome, Outcome.study_id == original, day=func.date(copy.at))
         add(SearchText, SearchText.study_id == original)
         add(Scan, Scan.study_id == original, id=scan_id(Scan.id))
         figure = {"value": Figure.value * copy.scale, "status": copy.status}

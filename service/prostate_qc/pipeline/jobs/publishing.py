@@ -7,7 +7,7 @@ from prostate_qc.pipeline.jobs.other_patients import tell_others
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.results import AssessmentDocument, AttemptState, Note, StudyDocument, StudyState, T2Document
 from prostate_qc.site.commissioning import watch
-from prostate_qc.store import actions, metrics, scans, search
+from prostate_qc.store import actions, metrics, outcomes, scans, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
@@ -67,6 +67,7 @@ def publish_study(session: Session, study: Study, document: StudyDocument, *, is
         study.acquired_at, study.changed_at = document.acquired_at, now()
         study.revision += 1
         actions.record_repeats(session, study, document)
+        outcomes.note(session, study, document)
         session.info["store"].bell.ring(session, STUDIES)
 
 
