@@ -1,4 +1,4 @@
-"""`prostate-qc demo`: the service, with two phantom exams sent to it as a console would."""
+"""`prostate-qc demo`: the service, with three phantom exams sent to it as a console would."""
 
 import os
 import signal
@@ -19,15 +19,13 @@ if TYPE_CHECKING:
 
     from prostate_qc.settings import Settings
 
-WARPS_MM = {"clean": 0.0, "distorted": 9.0}
-
 
 def demo(
     data_dir: Annotated[Path, typer.Option(help="Kept apart from a real service's.")] = Path("data/demo"),
     dicom_port: DicomPort = None,
     http_port: HttpPort = None,
 ) -> None:
-    """Start the service, send it a clean and a distorted phantom, print both verdicts, and keep serving."""
+    """Start the service, send it a clean, a distorted and a restless phantom, and keep serving."""
     from prostate_qc.settings import load_settings
 
     settings = load_settings(data_dir=data_dir, dicom_port=dicom_port, http_port=http_port)
@@ -37,7 +35,7 @@ def demo(
         f"--{name.replace('_', '-')}={getattr(settings, name)}"
         for name in ("data_dir", "dicom_port", "http_port")
     ]
-    typer.echo("Starting the service and drawing two phantoms…", err=True)
+    typer.echo("Starting the service and drawing three phantoms…", err=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     command = [sys.executable, "-m", "prostate_qc", "serve", *options]
     with subprocess.Popen(command, env={"PQC_LOG_LEVEL": "error", **os.environ}) as service:
@@ -54,19 +52,16 @@ def _show(settings: "Settings", service: "subprocess.Popen[bytes]") -> None:
 
     from prostate_qc.dicom.sender import send
     from prostate_qc.results import StudyDocument
-    from prostate_qc.simulation.phantom_exam import PhantomExam
+    from prostate_qc.simulation.phantom_demo import demo_day
 
-    exams = {}
-    for name, warp_mm in WARPS_MM.items():
-        exam = PhantomExam(patient_name=f"PHANTOM^{name.upper()}", patient_id=name.upper())
-        exams[name] = [*exam.t2(), *exam.dwi(warp_mm)]
+    sendings = demo_day()
     with httpx.Client(base_url=settings.page_address, timeout=90, trust_env=False) as api:
         _wait_until_ready(api, service)
         token = (
             settings.api_token.get_secret_value() if settings.api_token else settings.token_file.read_text()
         )
         api.headers["Authorization"] = f"Bearer {token.strip()}"
-        for name, images in exams.items():
+        for title, images, until in sendings:
             send(
                 images,
                 settings.dicom_host,
@@ -74,14 +69,16 @@ def _show(settings: "Settings", service: "subprocess.Popen[bytes]") -> None:
                 called_ae=settings.ae_title,
                 calling_ae="DEMO",
             )
-            answer = api.get(f"/api/v1/studies/{images[0].StudyInstanceUID}", params={"wait": 60})
+            answer = api.get(
+                f"/api/v1/studies/{images[0].StudyInstanceUID}", params={"wait": 60, "until": until}
+            )
             if answer.is_error:
                 raise ProstateQCError(f"The service answered {answer.status_code}: {answer.text}")
             study = StudyDocument.model_validate_json(answer.content)
-            typer.echo(f"\n{name} phantom: {study.recommendation or study.state}")
-            for assessment in study.assessments:
-                for note in (*assessment.reasons, *assessment.advice):
-                    typer.echo(f"  {note.text}")
+            latest = study.scans[-1] if study.scans else study
+            typer.echo(f"\n{title}: {latest.recommendation or latest.state}")
+            for note in (*latest.reasons, *study.advice):
+                typer.echo(f"  {note.text}")
     typer.echo(f"\nThe page: {settings.page_address}")
     typer.echo(f"Sign in with {'PQC_API_TOKEN' if settings.api_token else f'this token: {token.strip()}'}")
     typer.echo(f"Send your own exams to {settings.ae_title} on port {settings.dicom_port}. Ctrl-C stops.")

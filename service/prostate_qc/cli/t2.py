@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from prostate_qc.cli.evaluate import Bundle
 from prostate_qc.cli.train import Cases, Count, Fold, Out, Rate, Start
 
 Series = Annotated[
@@ -31,3 +32,22 @@ def train_t2(
     from prostate_qc.training.t2 import train_into
 
     train_into(out, cases, series or [], Schedule(steps, batch, rate, seed=seed), fold, start)
+
+
+def evaluate_t2(
+    cases: Cases,
+    scan: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="A further axial T2, which needs no mask. Repeat it."),
+    ] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(help="A patient who was trained on all the same. Repeat it.")
+    ] = None,
+    bundle: Bundle = None,
+    fold: Fold = None,
+    draws: Annotated[int, typer.Option(min=1, help="How often each fault is drawn for each T2.")] = 1,
+) -> None:
+    """The T2's checks, on sound scans and on the same scans with simulated faults."""
+    from prostate_qc.evaluation.readability.t2_report import sound_scans, t2_report
+
+    typer.echo(t2_report(sound_scans(cases, fold, scan or [], without or []), bundle, draws))

@@ -31,7 +31,7 @@ PHANTOM_RESOLUTION_MM = 1.4  # painted on a lattice of 1 mm, and interpolated
 POOL = (
     4000  # samples; each is used about three times, turned and mirrored, as making one costs more than that
 )
-COARSE_WEIGHT = 0.2  # of a copy that was resized, and so has lost its fine texture
+COARSE_WEIGHT = 0.22  # of a copy that was resized, and so has lost its fine texture
 
 
 def train_into(
@@ -73,7 +73,7 @@ def sources_of(cases: Sequence[Case], series: Sequence[Volume]) -> list[Source]:
         weight = 1.0 if case.true_scale else COARSE_WEIGHT
         sources.append(_source(upright(read_volume(case.image)), read_volume(case.mask), weight))
     sources += [_source(each, None, 0.8) for each in series]
-    weight = 0.05 * sum(source.weight for source in sources) / len(PHANTOM_SEEDS)
+    weight = 0.06 * sum(source.weight for source in sources) / len(PHANTOM_SEEDS)
     for seed in PHANTOM_SEEDS:
         scan = PhantomExam(seed=seed, gland_ml=None).scan()
         sources.append(_source(scan.t2, scan.gland, weight, PHANTOM_RESOLUTION_MM))

@@ -73,10 +73,10 @@ def draw_sample(sources: Sequence[Source], rng: np.random.Generator) -> Sample:
         blur_mm = float(np.hypot(blur_mm, added_mm))
     patch, kind = strip.patch(image), int(rng.choice(len(KINDS), p=[0.5, 0.25, 0.25]))
     artefact, noise = np.zeros((2, CELLS, CELLS), np.float32)
-    if rng.random() < (0.6 if blur_mm < 2 else 0.15):
+    if rng.random() < (0.6 if blur_mm < 2.1 else 0.15):
         spoiled = _spoiled(image, strip, KINDS[kind], sources, rng)
         sound, patch = patch, strip.patch(spoiled)
-        artefact, image = _share(_artefact(strip, image, sound, patch), patch), spoiled
+        artefact, image = _share(_artefact(strip, image, sound, patch), sound), spoiled
     if rng.random() < 0.45:
         is_faint = rng.random() < (0.8 if artefact.any() or blur_mm > 2 else 0.3)
         sound, patch = patch, strip.patch(_noisy(image, signal_of(patch), is_faint, rng))
@@ -90,7 +90,9 @@ def _draw_strip(sources: Sequence[Source], rng: np.random.Generator) -> _Strip:
     index = int(
         np.clip(round(source.centre[2] + source.depth * rng.uniform(-1, 1)), 0, len(source.slices) - 2)
     )
-    least = 0.55 if source.pixel_mm > 1 else 0.7  # shrunk, a coarse copy stands in for a fine scan
+    least = (
+        rng.choice([0.5, 0.9]) if source.pixel_mm > 1 else 0.7
+    )  # shrunk, a coarse copy stands in for a fine scan
     pixel_mm = source.pixel_mm * rng.uniform(least, 1.15 if source.pixel_mm > 1 else 1.4)
     pair, centre = (
         source.slices[index : index + 2],
@@ -188,8 +190,14 @@ def _spoiled(
             rows, columns = (np.arange(a) % b for a, b in zip(image.shape, other.shape, strict=True))
             outside = np.roll(other[rows][:, columns], image.shape[1] // 2, 1)
             outside = outside * (image.mean() / max(outside.mean(), 1e-9))
+        if rng.random() < 0.2:  # fat from under the skin, which has little structure
+            outside = 0.25 * outside + np.float32(0.75 * np.percentile(image[::4, ::4], 90))
         reach = rng.choice([rng.uniform(0.25, 0.65), 2])
         return kspace.wrapped(image, outside, rng.uniform(0.15, 1.1), reach, rng)
+    if rng.random() < 0.1:
+        count = rng.integers(2, 5)
+        shifts_mm = rng.normal(size=(count, 2)) * rng.permutation([1, rng.random()]) * rng.uniform(1, 5)
+        return kspace.doubled(image, shifts_mm / strip.pixel_mm, rng.dirichlet(np.full(count, 8)))
     part: Array | float = 1.0
     if rng.random() < 0.15:  # the rectum or the bladder alone
         part = np.clip(2 - 2 * strip.blob(rng.normal(0, 22, 2), rng.uniform(18, 45, 2)), 0, 1)

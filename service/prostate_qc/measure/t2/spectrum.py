@@ -61,7 +61,9 @@ def _ripple(logs: Array, per_mm: Array, shifts_mm: Array) -> float:
         return 0.0
     ripples = (logs - ndimage.gaussian_filter1d(logs, 6, mode="mirror"))[per_mm > 1 / WIDEST_STRIPE_MM]
     waves = np.cos(2 * np.pi * far[:, None] * per_mm[per_mm > 1 / WIDEST_STRIPE_MM])
-    return float(np.abs(waves @ ripples / (waves**2).sum(1)).max() / 2)
+    products, norms = np.abs(waves @ ripples), (waves**2).sum(1)
+    best = (products**2 / norms).argmax()
+    return float(products[best] / norms[best] / 2)
 
 
 def _spike(power: Array, weights: Array) -> float:

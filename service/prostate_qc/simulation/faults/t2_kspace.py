@@ -39,6 +39,17 @@ def moved(
     return np.abs(fft.ifft2(spectrum) + image * (1 - part))
 
 
+def doubled(image: Array, shifts_px: Array, shares: Array) -> Array:
+    """Let each of a scan's averages find the patient elsewhere, by a row (x, y) of `shifts_px`."""
+    height, width = image.shape[-2:]
+    along_x, along_y = _frequencies(width)[: width // 2 + 1], _frequencies(height)[:, None]
+    mixture = sum(
+        np.float32(share) * _turned(x * along_x) * _turned(y * along_y)
+        for (x, y), share in zip(shifts_px, shares, strict=True)
+    )
+    return np.abs(fft.irfft2(fft.rfft2(image) * mixture, (height, width)))
+
+
 def any_poses(lines: int, rng: np.random.Generator) -> Array:
     """Draw any kind of movement, of about 1 mm, under any order of the lines."""
     shots = _shot_of_each_line(lines, rng)
