@@ -7,6 +7,7 @@ from prostate_qc.dicom.header import Header
 from prostate_qc.settings import Settings
 
 MAX_NAME = 48  # with a serial number after it, a name still fits a heading
+_SLASH = re.compile(r"[/\\]")  # a name is part of addresses
 # What de-identifiers write in place of a value.
 _PLACEHOLDER = re.compile(r"anon(ym\w*)?[\s_\d]*|unknown|removed|redacted|none|null|n/?a|[\W_0x]*", re.I)
 
@@ -20,9 +21,13 @@ class Machine(NamedTuple):
 
     @classmethod
     def of(cls, header: Header) -> Self:
-        """Read the parts from a header, leaving out placeholders."""
-        stated = header.serial_number, header.station_name, header.model_name
-        return cls(*("" if _PLACEHOLDER.fullmatch(value) else value for value in stated))
+        """Read the parts from a header."""
+        return cls.stating(header.serial_number, header.station_name, header.model_name)
+
+    @classmethod
+    def stating(cls, *parts: str) -> Self:
+        """Take the three parts, leaving out placeholders."""
+        return cls(*("" if _PLACEHOLDER.fullmatch(part) else part for part in parts))
 
     @property
     def is_only_a_model(self) -> bool:
@@ -33,7 +38,18 @@ class Machine(NamedTuple):
     def name(self) -> str:
         """What to call it when the site has not named it. Empty if the image states nothing."""
         name = self.station_name or f"{self.model_name} {self.serial_number}".strip()
-        return re.sub(r"[/\\]", "-", name)[:MAX_NAME] + " (by model)" * self.is_only_a_model
+        return _SLASH.sub("-", name)[:MAX_NAME] + " (by model)" * self.is_only_a_model
+
+    @property
+    def full_name(self) -> str:
+        """What to call it when another machine has its `name`."""
+        more = self.serial_number or self.model_name
+        return f"{self.name} {_SLASH.sub('-', more)[:MAX_NAME]}"
+
+    def is_surely(self, other: "Machine") -> bool:
+        """Tell whether both state a serial number, or a station and a model, and those agree."""
+        serial, station, model = (bool(mine and theirs) for mine, theirs in zip(self, other, strict=True))
+        return (serial or (station and model)) and self.may_be(other)
 
     def may_be(self, other: "Machine") -> bool:
         """Tell whether nothing that both state sets the two apart.
