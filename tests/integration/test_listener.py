@@ -94,7 +94,7 @@ def test_only_a_listed_title_from_its_own_host_is_answered(listener):
 def test_who_sent_is_recorded_and_files_are_private(listener, exam):
     listener.send(exam.t2)
     with listener.store.read() as session:
-        (entry,) = audit.entries(session, study_uid=exam.uid, limit=5)
+        (entry,) = session.scalars(audit.matching(audit.Question(study_uid=exam.uid)))
     assert (entry.actor, entry.action) == ("MR1@127.0.0.1", "sent")
     paths = [listener.data_dir, *listener.data_dir.rglob("*")]
     assert len(paths) > len(exam.t2)

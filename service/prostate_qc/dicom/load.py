@@ -59,6 +59,7 @@ def load_diffusion(images: DiffusionImages, read: Read) -> Diffusion:
         adc=volumes[images.adc] if images.adc else None,
         unlabelled=volumes[images.unlabelled] if images.unlabelled else None,
         phase_direction=phase_direction(images.phase_axis, stacks[0].grid),
+        is_one_acquisition=images.is_one_acquisition,
     )
 
 

@@ -1,6 +1,6 @@
-"""An assessment as objects for PACS: a Secondary Capture of the picture, and a Structured Report."""
+"""An assessment as objects for PACS: a Secondary Capture of each picture, and a Structured Report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from io import BytesIO
 from typing import Any
@@ -11,15 +11,14 @@ from highdicom.sc import SCImage
 from PIL import Image
 from pydicom import Dataset, dcmread
 from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
+from prostate_qc.dicom.findings import CONTAINS, own_code, report_items
 from prostate_qc.dicom.header import MANUFACTURER
 from prostate_qc.dicom.series import series_name
-from prostate_qc.imaging.pictures import VERDICT_WORDS
 from prostate_qc.results import AssessmentDocument, StudyDocument
 
-SCHEME = "99PROSTATEQC"
+MAX_DESCRIPTION = 64  # PS3.5, LO
 PICTURE_SERIES, REPORT_SERIES = 9901, 9902
 UTF_8 = "ISO_IR 192"
 
@@ -42,19 +41,27 @@ def result_objects(
     source: bytes,
     study: StudyDocument,
     assessment: AssessmentDocument,
-    picture_png: bytes | None,
+    pictures: Mapping[str, bytes],
+    keywords: Mapping[str, str],
     *,
     validated: bool,
-) -> list[Dataset]:
-    """`source` is an image of the attempt. The UIDs follow from the assessment, so a retry is a resend."""
+) -> dict[str, Dataset]:
+    """Make an object of each PNG in `pictures`, under its name, and the `report`.
+
+    `source` is an image of the attempt, and `keywords` names each check's finding in DICOM's own words. The
+    UIDs follow from the assessment, so a retry is a resend.
+    """
     image = _identity(source)
     caveat = "For research use, not a medical device. " + (
         "The site has validated this scanner." if validated else "The site has not validated this scanner."
     )
-    objects = [_report(image, study, assessment, caveat)]
-    if picture_png:
-        objects.insert(0, _picture(image, assessment, picture_png, caveat))
-    for each in objects:
+    objects = {}
+    for number, (name, png) in enumerate(pictures.items(), 1):
+        instance = _series(study, assessment, PICTURE_SERIES, "picture") | _instance(assessment, name, number)
+        objects[name] = _picture(image, png, caveat, instance)
+    instance = _series(study, assessment, REPORT_SERIES, "report") | _instance(assessment, "report", 1)
+    objects["report"] = _report(image, report_items(study, assessment, keywords), caveat, instance)
+    for each in objects.values():
         each.SpecificCharacterSet = UTF_8
         for keyword in (*_MAY_BE_EMPTY, "IssuerOfPatientID", "StudyDescription"):
             if keyword in image:
@@ -63,7 +70,7 @@ def result_objects(
 
 
 def _identity(source: bytes) -> Dataset:
-    """What PACS files the results by, decoded. A value that cannot be is left empty."""
+    """Decode what PACS files the results by. A value that cannot be is left empty."""
     keywords = (*_UIDS, *_MAY_BE_EMPTY, "IssuerOfPatientID", "StudyDescription")
     original = dcmread(BytesIO(source), force=True, stop_before_pixels=True, specific_tags=list(keywords))
     image = Dataset()
@@ -77,26 +84,32 @@ def _identity(source: bytes) -> Dataset:
 
 
 def _blank(image: Dataset) -> Dataset:
-    """highdicom refuses the malformed dates and names that PACS matches on, so those are put in later."""
+    """Leave out the patient for now: highdicom refuses malformed dates and names that PACS matches on."""
     blank = Dataset()
     for keyword in (*_UIDS, *_MAY_BE_EMPTY):
         setattr(blank, keyword, image.get(keyword) if keyword in _UIDS else "")
     return blank
 
 
-def _instance(assessment: AssessmentDocument, series_number: int, what: str) -> dict[str, Any]:
+def _series(study: StudyDocument, assessment: AssessmentDocument, number: int, what: str) -> dict[str, Any]:
+    """A list of series is all that some readers see, so the description carries the exam's verdict."""
+    verdict = (study.recommendation or "open").replace("_", " ")
+    description = f"DWI QC {what}, exam: {verdict}, {series_name(assessment.dwi_series_number)} (research)"
     return {
         "series_instance_uid": generate_uid(entropy_srcs=[assessment.id, what, "series"]),
-        "sop_instance_uid": generate_uid(entropy_srcs=[assessment.id, what, "instance"]),
-        "series_number": series_number,
-        "instance_number": 1,
-        "series_description": f"DWI QC {what}, {series_name(assessment.dwi_series_number)} (research)",
+        "series_number": number,
+        "series_description": description[:MAX_DESCRIPTION],
         "manufacturer": MANUFACTURER,
         "software_versions": version("prostate-qc"),
     }
 
 
-def _picture(image: Dataset, assessment: AssessmentDocument, png: bytes, caveat: str) -> Dataset:
+def _instance(assessment: AssessmentDocument, name: str, number: int) -> dict[str, Any]:
+    uid = generate_uid(entropy_srcs=[assessment.id, name, "instance"])
+    return {"sop_instance_uid": uid, "instance_number": number}
+
+
+def _picture(image: Dataset, png: bytes, caveat: str, instance: dict[str, Any]) -> Dataset:
     picture = SCImage(
         pixel_array=np.asarray(Image.open(BytesIO(png)).convert("RGB")),
         photometric_interpretation="RGB",
@@ -104,7 +117,7 @@ def _picture(image: Dataset, assessment: AssessmentDocument, png: bytes, caveat:
         coordinate_system="PATIENT",
         patient_orientation=("L", "P"),
         study_instance_uid=image.StudyInstanceUID,
-        **_instance(assessment, PICTURE_SERIES, "picture"),
+        **instance,
     )
     picture.BodyPartExamined = "PROSTATE"
     picture.BurnedInAnnotation = "NO"  # nothing in it identifies the patient
@@ -112,62 +125,10 @@ def _picture(image: Dataset, assessment: AssessmentDocument, png: bytes, caveat:
     return picture
 
 
-def _report(image: Dataset, study: StudyDocument, assessment: AssessmentDocument, caveat: str) -> Dataset:
-    root = sr.ContainerContentItem(
-        _code("report", "Prostate DWI distortion report"), is_content_continuous=False
+def _report(image: Dataset, items: Iterable[sr.ContentItem], caveat: str, instance: dict[str, Any]) -> Dataset:
+    root = sr.ContainerContentItem(own_code("report", "Prostate MR quality report"), is_content_continuous=False)
+    source = sr.ImageContentItem(
+        codes.DCM.SourceOfMeasurement, image.SOPClassUID, image.SOPInstanceUID, relationship_type=CONTAINS
     )
-    root.ContentSequence = sr.ContentSequence(list(_items(image, study, assessment, caveat)))
-    return sr.ComprehensiveSR(
-        evidence=[_blank(image)],
-        content=root,
-        is_complete=True,
-        **_instance(assessment, REPORT_SERIES, "report"),
-    )
-
-
-def _items(
-    image: Dataset, study: StudyDocument, assessment: AssessmentDocument, caveat: str
-) -> Iterator[sr.ContentItem]:
-    contains = sr.RelationshipTypeValues.CONTAINS
-    yield sr.TextContentItem(codes.DCM.Comment, caveat, contains)
-    for name, meaning, verdict in [
-        ("recommendation", "Recommendation for this series", assessment.recommendation),
-        ("study", "Recommendation for the study so far", study.recommendation),
-    ]:
-        if verdict:
-            yield sr.CodeContentItem(
-                _code(name, meaning), _code(verdict.value, VERDICT_WORDS[verdict]), contains
-            )
-    for concept, notes in [
-        (codes.DCM.Finding, assessment.reasons),
-        (codes.DCM.Recommendation, assessment.advice),
-        (_code("comparison", "Comparison of attempts"), study.comparison),
-        (_code("protocol", "Protocol note"), assessment.protocol),
-    ]:
-        yield from (sr.TextContentItem(concept, note.text, contains) for note in notes)
-    warp, mm, ratio = assessment.displacement, codes.UCUM.Millimeter, codes.UCUM.NoUnits
-    for name, meaning, value, unit in [
-        ("local_p95", "Local warp, 95th percentile", warp.local_p95_mm, mm),
-        ("posterior_p95", "Posterior warp, 95th percentile", warp.posterior_p95_mm, mm),
-        ("bulk_shift", "Bulk shift", warp.bulk_shift_mm, mm),
-        ("segmentation", "Segmentation factor", assessment.segmentation_factor, ratio),
-        ("registration", "Registration factor", assessment.registration_factor_mm, mm),
-        ("probability", "Rescan probability", assessment.rescan_probability, ratio),
-    ]:
-        if value is not None:
-            yield sr.NumContentItem(_code(name, meaning), round(value, 2), unit, relationship_type=contains)
-    if assessment.model_version:
-        yield sr.TextContentItem(codes.DCM.AlgorithmVersion, assessment.model_version, contains)
-    for name, meaning, uid in [
-        ("t2_series", "T2 series", assessment.t2_series_uid),
-        ("dwi_series", "DWI series", assessment.dwi_series_uid),
-    ]:
-        if uid:
-            yield sr.UIDRefContentItem(_code(name, meaning), uid, contains)
-    yield sr.ImageContentItem(
-        codes.DCM.SourceOfMeasurement, image.SOPClassUID, image.SOPInstanceUID, relationship_type=contains
-    )
-
-
-def _code(value: str, meaning: str) -> Code:
-    return Code(value, SCHEME, meaning)
+    root.ContentSequence = sr.ContentSequence([sr.TextContentItem(codes.DCM.Comment, caveat, CONTAINS), *items, source])
+    return sr.ComprehensiveSR(evidence=[_blank(image)], content=root, is_complete=True, **instance)

@@ -1,10 +1,14 @@
 """Where, when and how a scan was made, as far as its headers say."""
 
+import re
 from collections.abc import Sequence
 
 from prostate_qc.dicom.series import Series
 from prostate_qc.imaging.orientation import phase_direction
 from prostate_qc.results import PhaseAxis, ScanFacts, ScanProtocol
+
+# Spellings that were thought likely: no exam with such a coil, and with its headers, was at hand.
+_ENDORECTAL = re.compile(r"endo|rectal|(?<![a-z])(erc?|en|e.?coil|atd)(?![a-z])|atd.?torso", re.I)
 
 
 def scan_facts(series: Series, b_values: Sequence[float] = ()) -> ScanFacts:
@@ -17,6 +21,7 @@ def scan_facts(series: Series, b_values: Sequence[float] = ()) -> ScanFacts:
         field_strength_t=technique.field_strength_t,
         readout=technique.readout,
         three_d=technique.three_d,
+        endorectal_coil=bool(_ENDORECTAL.search(header.coil_name)),
         phase_direction=phase_direction(technique.phase_axis, grid),
         thickness_mm=technique.thickness_mm,
         slice_spacing_mm=round(float(grid.spacing_mm[2]), 3),

@@ -1,67 +1,95 @@
 """Sending results to PACS. Each try that fails puts the next on the queue, so they outlast any restart."""
 
-import ssl
+from collections.abc import Mapping
+from io import BytesIO
+from pathlib import Path
 
+from pydicom import Dataset, dcmread
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.settings import Pacs, Settings
+from prostate_qc.results import StudyState
 from prostate_qc.store import metrics
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
+from prostate_qc.store.disk import LostFile, checksum, read, write_durably
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment
 
 LONGEST_DELAY_S = 30
+REPORT = "report"  # the one object that every assessment has
+
+
+class Outbox:
+    """An assessment's objects for PACS, kept as files so that every try sends the same ones."""
+
+    def __init__(self, folder: Path, assessment_id: str) -> None:
+        self._folder, self._id = folder, assessment_id
+
+    def fill(self, objects: Mapping[str, Dataset]) -> None:
+        """Keep the objects by name, each after its checksum. The report goes last: it marks the set whole."""
+        for path in self._folder.glob(f"{self._id}.*.report"):
+            path.unlink(missing_ok=True)
+        for name in sorted(objects, key=REPORT.__eq__):
+            objects[name].save_as(encoded := BytesIO(), enforce_file_format=True)
+            data = encoded.getvalue()
+            write_durably(self._folder / f"{self._id}.{name}.report", f"{checksum(data)}\n".encode() + data)
+
+    def unsent(self) -> dict[str, Dataset]:
+        """Read the objects that PACS has not taken. Raises `LostFile` unless all are as they were drawn."""
+        objects = {}
+        for name in sorted({path.suffixes[0][1:] for path in self._folder.glob(f"{self._id}.*.report")} | {REPORT}):
+            if not (self._folder / f"{self._id}.{name}.taken").exists():
+                expected, _, data = read(self._folder / f"{self._id}.{name}.report").partition(b"\n")
+                if checksum(data).encode() != expected:
+                    raise LostFile
+                objects[name] = dcmread(BytesIO(data))
+        return objects
+
+    def note_taken(self, name: str) -> None:
+        """Remember that PACS has stored an object, so that it is not sent again with the others."""
+        write_durably(self._folder / f"{self._id}.{name}.taken", b"")
 
 
 def due_for_pacs(session: Session, assessment_id: str) -> Assessment | None:
-    """None once it is sent, superseded, erased or past retention, or its scanner is put in shadow mode."""
+    """Find an assessment that is owed to PACS, is still current, and may be shown under a sure patient."""
     assessment = session.get(Assessment, assessment_id)
-    if assessment and assessment.awaits_pacs and not assessment.superseded_at:
-        study = assessment.study
-        return assessment if study.has_pixels and Sight.of_anyone(session).sees(study) else None
-    return None
+    if assessment is None or not assessment.awaits_pacs or assessment.superseded_at:
+        return None
+    study = assessment.study
+    is_sure = study.state is not StudyState.WAITING_FOR_CONFIRMATION
+    return assessment if study.has_pixels and is_sure and Sight.of_anyone(session).sees(study) else None
 
 
 def send_report(store: Store, assessment_id: str, failures: int) -> None:
-    from prostate_qc.dicom.sender import send
+    """Send PACS what it still lacks of an assessment's objects, after so many tries that failed."""
+    from prostate_qc.dicom.peer import Peer
+    from prostate_qc.dicom.sender import require_stored, store_each
 
-    settings = store.settings
     with store.read() as session:
         assessment = due_for_pacs(session, assessment_id)
-    if assessment is None or (pacs := settings.pacs) is None:
+    if assessment is None or (pacs := store.settings.pacs) is None:
         return
-    paths = sorted(store.files.folder(assessment.study.key).glob(f"{assessment_id}.*.report"))
+    outbox = Outbox(store.files.folder(assessment.study.key), assessment_id)
     try:
-        tls = _tls_context(settings, pacs)
-        send(paths, pacs.host, pacs.port, called_ae=pacs.ae_title, calling_ae=settings.ae_title, tls=tls)
+        unsent, peer = outbox.unsent(), Peer.of_pacs(pacs, store.settings)
+        problems = list(store_each(list(unsent.values()), peer))
+        for name, problem in zip(unsent, problems, strict=True):
+            if problem is None:
+                outbox.note_taken(name)
+        require_stored(peer, [each and f"the {name}, {each.text}" for name, each in zip(unsent, problems, strict=True)])
+    except LostFile:
+        with store.write() as session:
+            enqueue(session, Job.DRAW_REPORT, assessment_id, priority=Urgency.IDLE.priority())
     except (ProstateQCError, OSError) as error:
         log.warning("PACS did not take a result", extra={"assessment": assessment_id, "cause": str(error)})
+        delay_s, later = min(2**failures, LONGEST_DELAY_S), Urgency.BACKLOG.priority()
         with store.write() as session:
-            delay_s = min(2**failures, LONGEST_DELAY_S)
-            later = Urgency.BACKLOG.priority()
-            enqueue(
-                session,
-                Job.SEND_REPORT,
-                assessment_id,
-                min(failures + 1, 10),
-                priority=later,
-                delay_s=delay_s,
-            )
+            enqueue(session, Job.SEND_REPORT, assessment_id, min(failures + 1, 10), priority=later, delay_s=delay_s)
             metrics.PACS_SENDS.add(session, "failed")
     else:
         with store.write() as session:
             session.execute(update(Assessment).filter_by(id=assessment_id).values(awaits_pacs=False))
             metrics.PACS_SENDS.add(session, "stored")
-
-
-def _tls_context(settings: Settings, pacs: Pacs) -> ssl.SSLContext | None:
-    if pacs.tls_ca is None:
-        return None
-    context = ssl.create_default_context(cafile=pacs.tls_ca)
-    if settings.dicom_tls_certificate:
-        context.load_cert_chain(settings.dicom_tls_certificate, settings.dicom_tls_key)
-    return context
