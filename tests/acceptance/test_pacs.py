@@ -1,33 +1,21 @@
 """Results reach a real Orthanc, however long it was away."""
 
-import json
-import subprocess
-from contextlib import contextmanager
+import ssl
 from io import BytesIO
 
-import httpx
 import pydicom
+import pytest
+from pydicom import Dataset
+from pydicom.uid import ComprehensiveSRStorage, SecondaryCaptureImageStorage
+from pynetdicom import AE, StoragePresentationContexts, evt
 
+from prostate_qc.dicom.sender import send
+from prostate_qc.errors import ProstateQCError
+from tests.harness import series as make
 from tests.harness.exams import new_exam
+from tests.harness.orthanc import orthanc
 from tests.harness.service import ROLES, Service
-from tests.harness.system import eventually, free_port, is_listening, require
-
-
-@contextmanager
-def orthanc(folder, dicom_port):
-    http_port = free_port()
-    settings = {"DicomAet": "PACS", "DicomPort": dicom_port, "HttpPort": http_port, "Plugins": []}
-    settings |= {"StorageDirectory": str(folder / "orthanc"), "IndexDirectory": str(folder / "orthanc")}
-    (folder / "orthanc.json").write_text(json.dumps(settings))
-    with (
-        subprocess.Popen([require("Orthanc"), folder / "orthanc.json"], stderr=subprocess.DEVNULL) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{http_port}", trust_env=False, timeout=60) as api,
-    ):
-        try:
-            eventually(lambda: is_listening(http_port))
-            yield api
-        finally:
-            process.kill()
+from tests.harness.system import certificate, eventually, free_port, require
 
 
 def test_results_wait_for_pacs_across_a_restart_and_start_nothing_when_they_come_back(tmp_path):
@@ -55,3 +43,52 @@ def test_results_wait_for_pacs_across_a_restart_and_start_nothing_when_they_come
 
         site.send(stored, "PACS")
         assert site.study(shown.uid, wait=0) == before
+
+        _only_what_was_refused_is_sent_again(site, pacs["port"], new_exam(tmp_path))
+
+
+def _only_what_was_refused_is_sent_again(site, port, exam):
+    """PACS refuses the report twice, quoting the patient, and meanwhile the report is damaged on our disk."""
+    offered = []
+
+    def store(event):
+        offered.append(event.request.AffectedSOPClassUID)
+        status = Dataset()
+        status.Status, status.ErrorComment = 0, f"No order for {exam.patient_id}"
+        if offered[-1] == ComprehensiveSRStorage and offered.count(ComprehensiveSRStorage) < 3:
+            status.Status = 0xA700
+            for path in site.data_dir.rglob("*.report.report"):
+                path.write_bytes(path.read_bytes()[:-99])
+        return status
+
+    archive = AE("PACS")
+    archive.supported_contexts = StoragePresentationContexts
+    archive.start_server(("127.0.0.1", port), block=False, evt_handlers=[(evt.EVT_C_STORE, store)])
+    try:
+        site.send(exam.images)
+        eventually(lambda: site.metric('pqc_pacs_sends_total{outcome="stored"}') == 2)
+    finally:
+        archive.shutdown()
+    assert offered == [SecondaryCaptureImageStorage, *[ComprehensiveSRStorage] * 3]
+    assert "0xA700" in site.log.read_text() and exam.patient_id not in site.log.read_text()
+
+
+def test_a_certificate_that_does_not_fit_is_named(tmp_path):
+    theirs, other = (certificate(tmp_path, name) for name in ("theirs", "other"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=other[0])
+    context.load_cert_chain(*theirs)
+    context.verify_mode = ssl.CERT_REQUIRED
+    archive, port = AE("PACS"), free_port()
+    archive.supported_contexts = StoragePresentationContexts
+    archive.start_server(("127.0.0.1", port), block=False, ssl_context=context)
+    try:
+        for host, trusted, cause in [
+            ("127.0.0.1", other, "certificate that is not accepted: self.signed"),
+            ("localhost", theirs, "certificate that is not accepted: Hostname mismatch"),
+            ("127.0.0.1", theirs, "does not accept our TLS certificate"),
+        ]:
+            tls = ssl.create_default_context(cafile=trusted[0])
+            with pytest.raises(ProstateQCError, match=cause):
+                send(make.t2()[:1], host, port, called_ae="PACS", calling_ae="QC", tls=tls)
+    finally:
+        archive.shutdown()

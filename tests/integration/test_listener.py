@@ -26,6 +26,7 @@ from sqlalchemy import func, select, update
 from prostate_qc.dicom import limits
 from prostate_qc.pipeline.listener import places
 from prostate_qc.pipeline.listener.connection import REQUEST_TIMEOUT_S
+from prostate_qc.pipeline.listener.transfers import note_interrupted
 from prostate_qc.store import audit, heartbeats, senders
 from prostate_qc.store.tables import Instance, Study
 from tests.harness import series as make
@@ -269,6 +270,15 @@ def test_a_routers_images_are_sorted_by_scanner(listener, tmp_path):
         listener.send(images, "ROUTER")
         found.append(listener.row(exam.uid).scanner)
     assert found == ["ROUTER", "TrioTim (by model)", "ROUTER"]
+
+
+def test_a_series_that_was_arriving_when_the_listener_died_is_cut_short(listener, exam):
+    listener.send(exam.t2[:2])
+    eventually(lambda: not listener.row(exam.uid).arriving)
+    with listener.store.write() as session:
+        session.execute(update(Study).filter_by(study_uid=exam.uid).values(arriving=True))
+    note_interrupted(listener.store)
+    assert listener.row(exam.uid).cut_short == [pydicom.dcmread(exam.t2[0]).SeriesInstanceUID]
 
 
 def test_near_a_full_disk_objects_are_refused(tmp_path, exam):

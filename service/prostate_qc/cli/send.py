@@ -16,7 +16,9 @@ def send(
         int | None, typer.Option("--port", "--dicom-port", help="Its DICOM port.  [default: 11112]")
     ] = None,
     called_ae: Annotated[str | None, typer.Option(help="Its AE title.  [default: PROSTATE_QC]")] = None,
-    calling_ae: Annotated[str, typer.Option(help="Our AE title, which names the first scanner whose images it sends.")] = "PQC_SEND",
+    calling_ae: Annotated[
+        str, typer.Option(help="Our AE title, which names the first scanner that it sends for.")
+    ] = "PQC_SEND",
     tls_ca: Annotated[
         Path | None, typer.Option(help="Use TLS, and trust this certificate.", exists=True, dir_okay=False)
     ] = None,
@@ -25,14 +27,20 @@ def send(
     """Push a folder of DICOM files to a running service."""
     import ssl
 
-    from prostate_qc.dicom.peer import Peer
-    from prostate_qc.dicom.sender import require_stored, store_each
+    from prostate_qc.dicom import sender
     from prostate_qc.settings import load_settings
 
     settings = load_settings(config, dicom_port=port, ae_title=called_ae)
     paths = list(read(folder).paths.values())
-    tls = ssl.create_default_context(cafile=tls_ca) if tls_ca else None
-    peer = Peer(host, settings.dicom_port, settings.ae_title, calling_ae, tls)
-    sent = zip(progress(paths, "Sending"), store_each(paths, peer), strict=True)
-    require_stored(peer, [problem and f"{path}: {problem.text} {problem.comment}" for path, problem in sent])
-    typer.echo(f"Sent {len(paths)} objects to {peer}.")
+    bar = iter(progress(paths, "Sending"))
+    next(bar)
+    sender.send(
+        paths,
+        host,
+        settings.dicom_port,
+        called_ae=settings.ae_title,
+        calling_ae=calling_ae,
+        tls=ssl.create_default_context(cafile=tls_ca) if tls_ca else None,
+        on_sent=lambda: next(bar, None),
+    )
+    typer.echo(f"Sent {len(paths)} objects to {settings.ae_title} at {host}:{settings.dicom_port}.")

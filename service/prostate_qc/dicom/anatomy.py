@@ -34,18 +34,33 @@ _DISTANT_COIL = words(r"head|knee|breast|shoulder|wrist|foot|ankle")
 
 def elsewhere(study: Sequence[Series]) -> list[Series]:
     """Those that name another body part, unless they lie where a series that names the pelvis does."""
-    pelvic = [series for series in study if series.stacks and _names_pelvis(series)]
+    pelvic = [series for series in study if series.stacks and _is_pelvic(series)]
     telling = [series for series in study if _is_telling(series)]
     return [
         series
         for series in study
-        if not (series.ruled or _names_pelvis(series))
+        if not (series.ruled or _is_pelvic(series))
         and _names_other_part(series, telling)
         and not any(_same_place(series, other) for other in pelvic)
     ]
 
 
-def _names_pelvis(series: Series) -> bool:
+def names_prostate(text: str) -> bool:
+    """Tell whether a description has the word for prostate in it, in any language that we know."""
+    return bool(_PROSTATE.search(text))
+
+
+def names_pelvis(text: str) -> bool:
+    """Tell likewise whether a description names the pelvis."""
+    return bool(_PELVIS.search(text))
+
+
+def names_distant_part(text: str) -> bool:
+    """Tell likewise whether a description names a part of the body that is far from the pelvis."""
+    return bool(_DISTANT.search(text))
+
+
+def _is_pelvic(series: Series) -> bool:
     header = series.header
     if _PROSTATE.search(header.body_part) or _PELVIS.search(header.body_part):
         return True

@@ -138,7 +138,9 @@ def _check(check: CheckResult, keyword: str | None) -> Iterator[sr.ContentItem]:
 
 def _verdict(name: str, meaning: str, verdict: Recommendation | None) -> Iterator[sr.ContentItem]:
     if verdict:
-        yield sr.CodeContentItem(own_code(name, meaning), own_code(verdict.value, VERDICT_WORDS[verdict]), CONTAINS)
+        yield sr.CodeContentItem(
+            own_code(name, meaning), own_code(verdict.value, VERDICT_WORDS[verdict]), CONTAINS
+        )
 
 
 def _quality(verdict: Recommendation | None) -> Iterator[sr.ContentItem]:

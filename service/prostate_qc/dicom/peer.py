@@ -43,7 +43,9 @@ class Peer:
             if tls and settings.dicom_tls_certificate:
                 tls.load_cert_chain(settings.dicom_tls_certificate, settings.dicom_tls_key)
         except OSError as error:
-            raise Unreachable(f"Cannot load pacs.tls_ca, or dicom_tls_certificate and _key: {error}.") from error
+            raise Unreachable(
+                f"Cannot load pacs.tls_ca, or dicom_tls_certificate and _key: {error}."
+            ) from error
         return cls(pacs.host, pacs.port, pacs.ae_title, settings.ae_title, tls)
 
     def __str__(self) -> str:
@@ -71,7 +73,9 @@ class Peer:
             answer = association.acceptor.primitive
             if answer is not None and getattr(answer, "result", None) == 0x02:  # rejected for now
                 raise Unreachable(f"{self} is too busy for another association.")
-            raise Unreachable(f"{self} refused the association: check both AE titles and its list of senders.")
+            raise Unreachable(
+                f"{self} refused the association: check both AE titles and its list of senders."
+            )
         if association.rejected_contexts:
             raise Unreachable(f"{self} takes none of these kinds of object or request.")
         raise Unreachable(f"{self} {self._tls_failure() or 'does not answer'}.")
@@ -92,8 +96,9 @@ class Peer:
             return f"has a TLS certificate that is not accepted: {error.verify_message.rstrip('.')}"
         except ssl.SSLError as error:
             reason = (error.reason or "no reason given").lower().replace("_", " ")
-            is_ours = "certificate" in reason or "unknown ca" in reason
-            return f"{'does not accept our TLS certificate' if is_ours else 'failed the TLS handshake'}: {reason}"
+            if "certificate" in reason or "unknown ca" in reason:
+                return f"does not accept our TLS certificate: {reason}"
+            return f"failed the TLS handshake: {reason}"
         except OSError:
             pass
         return None

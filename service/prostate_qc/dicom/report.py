@@ -125,10 +125,16 @@ def _picture(image: Dataset, png: bytes, caveat: str, instance: dict[str, Any]) 
     return picture
 
 
-def _report(image: Dataset, items: Iterable[sr.ContentItem], caveat: str, instance: dict[str, Any]) -> Dataset:
-    root = sr.ContainerContentItem(own_code("report", "Prostate MR quality report"), is_content_continuous=False)
+def _report(
+    image: Dataset, items: Iterable[sr.ContentItem], caveat: str, instance: dict[str, Any]
+) -> Dataset:
+    root = sr.ContainerContentItem(
+        own_code("report", "Prostate MR quality report"), is_content_continuous=False
+    )
     source = sr.ImageContentItem(
         codes.DCM.SourceOfMeasurement, image.SOPClassUID, image.SOPInstanceUID, relationship_type=CONTAINS
     )
-    root.ContentSequence = sr.ContentSequence([sr.TextContentItem(codes.DCM.Comment, caveat, CONTAINS), *items, source])
+    root.ContentSequence = sr.ContentSequence(
+        [sr.TextContentItem(codes.DCM.Comment, caveat, CONTAINS), *items, source]
+    )
     return sr.ComprehensiveSR(evidence=[_blank(image)], content=root, is_complete=True, **instance)

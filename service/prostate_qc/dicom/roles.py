@@ -28,6 +28,7 @@ DIFFUSION_NAME = words(
 ADC_NAME = re.compile(r"adc|apparent|aparente|(?<![a-z])cda(?![a-z])|икд|表观", re.I)
 _EXPONENTIAL = words(r"e[ _-]?adc|exp(onent|\b|_|adc)")
 RENDERING_NAME = words(r"(sub|mip|minip)(?![a-z])|subtra|soustr|sottra|sustra|fused|screen ?(save|shot)")
+TENSOR_NAME = words(r"dti|tensor|mddw|tract")
 _TENSOR_MAP = words(r"fa(?![a-z])|colfa|fractional|anisotrop")
 _CALCULATED = re.compile(r"calc|synth|comput|berechn|magic|cdwi|(?<![a-z])(syn|c_?b\d)", re.I)
 T2_NAME = words(r"[tт]2(?!\*|_?star|.?map)")
@@ -35,16 +36,22 @@ LOCALIZER_NAME = words(r"loc(?!a[^l])|scout|survey|rep[eé]rage")
 
 
 def ruled_role(header: Header, rules: Sequence[RoleRule]) -> Role | None:
-    """The role from the first of the site's rules that fits. A description outranks a protocol name.
+    """Give the role from the first of the site's rules that fits. A description outranks a protocol name.
 
     Derived maps inherit their source's protocol name, so it counts only for series that are no map.
     """
     is_map = any(frame.content != Content.MAGNITUDE for frame in header.frames[:1])
-    for name in [header.series_description] + [header.protocol_name] * (not is_map):
-        for rule in rules:
-            if fnmatchcase(name.casefold(), rule.description.casefold().replace("[", "[[]")):
-                return rule.role
-    return None
+    return role_by_name([header.series_description] + [header.protocol_name] * (not is_map), rules)
+
+
+def role_by_name(names: Sequence[str], rules: Sequence[RoleRule]) -> Role | None:
+    """Find the first rule that fits the first of the names, or failing that the next."""
+    return next((rule.role for name in names for rule in rules if fits(name, rule.description)), None)
+
+
+def fits(name: str, pattern: str) -> bool:
+    """Tell whether a name fits a user's pattern of `*` and `?`, in any letter case."""
+    return fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))
 
 
 def role_of(slices: Sequence[Slice], content: Content) -> Role:

@@ -1,7 +1,8 @@
 """A C-STORE client: one association for a batch of files or data sets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from ssl import SSLContext
 from typing import NamedTuple
 
 from pydicom import Dataset, dcmread, uid
@@ -24,8 +25,27 @@ class Problem(NamedTuple):
     comment: str = ""
 
 
+def send(
+    objects: Sequence[Path | Dataset],
+    host: str,
+    port: int,
+    *,
+    called_ae: str,
+    calling_ae: str,
+    tls: SSLContext | None = None,
+    on_sent: Callable[[], object] = lambda: None,
+) -> None:
+    """Send objects for a user. An error names the first file that was refused, and the peer's reason."""
+    peer, outcomes = Peer(host, port, called_ae, calling_ae, tls), []
+    for each, problem in zip(objects, store_each(objects, peer), strict=True):
+        name = f"{each}: " if isinstance(each, Path) else ""
+        outcomes.append(problem and f"{name}{problem.text} {problem.comment}")
+        on_sent()
+    require_stored(peer, outcomes)
+
+
 def store_each(objects: Sequence[Path | Dataset], peer: Peer) -> Iterator[Problem | None]:
-    """Offer each object in its own encoding, and tell in turn whether it was stored. A refusal stops no other."""
+    """Offer each object in its own encoding, and tell in turn why it was not stored, if it was not."""
     kinds = {_kind(each) for each in objects}
     kinds |= {
         (kind, uid.ImplicitVRLittleEndian) for kind, syntax in kinds if syntax == uid.ExplicitVRLittleEndian

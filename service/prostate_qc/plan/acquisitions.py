@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from prostate_qc.dicom.header import Content
 from prostate_qc.dicom.load import DiffusionImages
-from prostate_qc.dicom.roles import words
+from prostate_qc.dicom.roles import TENSOR_NAME
 from prostate_qc.dicom.series import Series
 from prostate_qc.dicom.stack import Stack
 from prostate_qc.imaging.diffusion import HIGH_B, LOW_B
@@ -17,8 +17,6 @@ MIDDLE_B = (600, 1200)
 TENSOR_DIRECTIONS = 6
 MAX_SPLIT_GAP_S = 600
 OTHER_WEIGHTING = 1.15  # brighter by this factor, which b-values 100 apart exceed and repeats do not reach
-
-_TENSOR = words(r"dti|tensor|mddw|tract")
 
 
 @dataclass(eq=False)
@@ -174,7 +172,9 @@ def _research(scan: DiffusionScan) -> Note | None:
 def _named_tensor(scan: DiffusionScan) -> bool:
     first = scan.members[0]
     return (
-        not first.ruled and len(scan.b_values) < 3 and bool(_TENSOR.search(first.header.series_description))
+        not first.ruled
+        and len(scan.b_values) < 3
+        and bool(TENSOR_NAME.search(first.header.series_description))
     )
 
 

@@ -36,7 +36,9 @@ def named(container, concept):
         name = item.ConceptNameCodeSequence[0]
         if concept == (name.get("CodeValue") or name.LongCodeValue):
             code, number = item.get("ConceptCodeSequence"), item.get("MeasuredValueSequence")
-            found += [code[0].CodeValue if code else number[0].NumericValue if number else item.get("UID", item)]
+            found += [
+                code[0].CodeValue if code else number[0].NumericValue if number else item.get("UID", item)
+            ]
         found += named(item, concept) if "ContentSequence" in item else []
     return found
 
@@ -48,7 +50,9 @@ def assert_valid(path):
 
 def test_every_check_is_reported_with_a_finding_of_dicoms_own(tmp_path):
     checks = [
-        CheckResult(code=code, label=each.label, unit=each.unit, status="fail", value=1.5, limit=1, text="Bad.")
+        CheckResult(
+            code=code, label=each.label, unit=each.unit, status="fail", value=1.5, limit=1, text="Bad."
+        )
         for code, each in catalogue().items()
     ]
     failing = WARPED.assessments[0].model_copy(update={"checks": checks})
@@ -67,7 +71,9 @@ def test_a_dwi_beside_a_ruined_t2_does_not_read_as_a_good_exam():
     assert named(report, "study") == ["rescan"] and named(report, "recommendation") == ["review"]
     assert named(report, codes.DCM.Finding.value)[0].TextValue.startswith("T2, series 1: ")
     (exam,) = named(report, codes.DCM.ImagingStudyQuality.value)
-    assert named(exam, codes.DCM.QualityAssessment.value) == [codes.DCM.UnusableQualityRendersImageUnusable.value]
+    assert named(exam, codes.DCM.QualityAssessment.value) == [
+        codes.DCM.UnusableQualityRendersImageUnusable.value
+    ]
     assert named(exam, "at_fault") == [document.t2_checks[0].series_uid]
     assert named(exam, "pq_t2_thickness") == [codes.SCT.Yes.value]
     of_t2_, of_dwi_ = named(report, codes.DCM.ImagingSeriesQuality.value)

@@ -35,7 +35,7 @@ def test_a_console_keeps_its_title_through_renaming_upgrading_and_de_identifying
 
 def test_a_routers_first_scanner_keeps_its_title_and_the_others_are_split_off(name, store):
     with store.write() as session:
-        scanners.change(session, "ROUTER", shadow=True, validated=True)
+        scanners.change(session, "ROUTER", shadow=True)
     twin = ("45003", "MRC2", "Skyra")
     expected = ["ROUTER", "MRC2", "TrioTim 35000", "MRC2 45003", "Prisma (by model)"]
     for _ in range(2):

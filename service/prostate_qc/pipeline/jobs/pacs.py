@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from io import BytesIO
-from pathlib import Path
 
 from pydicom import Dataset, dcmread
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
+from prostate_qc.dicom.header import digest
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.results import StudyState
@@ -25,8 +25,10 @@ REPORT = "report"  # the one object that every assessment has
 class Outbox:
     """An assessment's objects for PACS, kept as files so that every try sends the same ones."""
 
-    def __init__(self, folder: Path, assessment_id: str) -> None:
-        self._folder, self._id = folder, assessment_id
+    def __init__(self, store: Store, assessment: Assessment) -> None:
+        study = assessment.study
+        self._folder = store.files.folder(study.key)
+        self._id = digest(assessment.id, study.patient_name, study.accession_number)  # a correction redraws
 
     def fill(self, objects: Mapping[str, Dataset]) -> None:
         """Keep the objects by name, each after its checksum. The report goes last: it marks the set whole."""
@@ -40,7 +42,9 @@ class Outbox:
     def unsent(self) -> dict[str, Dataset]:
         """Read the objects that PACS has not taken. Raises `LostFile` unless all are as they were drawn."""
         objects = {}
-        for name in sorted({path.suffixes[0][1:] for path in self._folder.glob(f"{self._id}.*.report")} | {REPORT}):
+        for name in sorted(
+            {path.suffixes[0][1:] for path in self._folder.glob(f"{self._id}.*.report")} | {REPORT}
+        ):
             if not (self._folder / f"{self._id}.{name}.taken").exists():
                 expected, _, data = read(self._folder / f"{self._id}.{name}.report").partition(b"\n")
                 if checksum(data).encode() != expected:
@@ -72,14 +76,16 @@ def send_report(store: Store, assessment_id: str, failures: int) -> None:
         assessment = due_for_pacs(session, assessment_id)
     if assessment is None or (pacs := store.settings.pacs) is None:
         return
-    outbox = Outbox(store.files.folder(assessment.study.key), assessment_id)
+    outbox = Outbox(store, assessment)
     try:
         unsent, peer = outbox.unsent(), Peer.of_pacs(pacs, store.settings)
         problems = list(store_each(list(unsent.values()), peer))
         for name, problem in zip(unsent, problems, strict=True):
             if problem is None:
                 outbox.note_taken(name)
-        require_stored(peer, [each and f"the {name}, {each.text}" for name, each in zip(unsent, problems, strict=True)])
+        require_stored(
+            peer, [each and f"the {name}, {each.text}" for name, each in zip(unsent, problems, strict=True)]
+        )
     except LostFile:
         with store.write() as session:
             enqueue(session, Job.DRAW_REPORT, assessment_id, priority=Urgency.IDLE.priority())
@@ -87,7 +93,14 @@ def send_report(store: Store, assessment_id: str, failures: int) -> None:
         log.warning("PACS did not take a result", extra={"assessment": assessment_id, "cause": str(error)})
         delay_s, later = min(2**failures, LONGEST_DELAY_S), Urgency.BACKLOG.priority()
         with store.write() as session:
-            enqueue(session, Job.SEND_REPORT, assessment_id, min(failures + 1, 10), priority=later, delay_s=delay_s)
+            enqueue(
+                session,
+                Job.SEND_REPORT,
+                assessment_id,
+                min(failures + 1, 10),
+                priority=later,
+                delay_s=delay_s,
+            )
             metrics.PACS_SENDS.add(session, "failed")
     else:
         with store.write() as session:

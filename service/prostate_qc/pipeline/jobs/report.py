@@ -20,11 +20,11 @@ from prostate_qc.store.validations import is_validated
 
 
 def draw_report(store: Store, assessment_id: str) -> None:
-    """Draw the objects, unless they are waiting already, and have them sent. It may run any number of times."""
+    """Draw the objects, unless they are waiting already, and have them sent. It may run many times."""
     with store.read() as session:
         if (assessment := due_for_pacs(session, assessment_id)) is None:
             return
-        outbox = Outbox(store.files.folder(assessment.study.key), assessment_id)
+        outbox = Outbox(store, assessment)
     try:
         outbox.unsent()
     except LostFile:
@@ -52,7 +52,9 @@ def _objects(store: Store, assessment_id: str) -> dict[str, Dataset]:
     with suppress(UnusableImage):  # which is the verdict, and leaves nothing to show
         if attempt.t2 and t2:
             image, numbers = inputs.prepared_t2(attempt.t2), console_numbers(attempt.t2)
-            pictures["t2_picture"] = t2_overlay_png(image, t2_gland, t2, validated=validated, numbering=numbers)
+            pictures["t2_picture"] = t2_overlay_png(
+                image, t2_gland, t2, validated=validated, numbering=numbers
+            )
         if attempt.t2:
             pair, numbers = inputs.pair(assessment_id, attempt, attempt.t2), console_numbers(attempt)
             pictures["picture"] = overlay_png(pair, maps, document, validated=validated, numbering=numbers)

@@ -157,7 +157,7 @@ class Reception:
             pull = pulls.behind(session, uid, sender, is_moved=is_moved)
             scanner = machines.scanner_for(session, self._store.settings, header, sender, pulled=bool(pull))
             if pull:
-                scanners.change(session, scanner)
+                scanners.note(session, scanner)
             else:
                 scanners.note_contact(session, scanner)
             if not any(uid == known[0] for known in self._origins):

@@ -17,6 +17,7 @@ from prostate_qc.pipeline.listener.connection import MAX_PDU_BYTES, REQUEST_TIME
 from prostate_qc.pipeline.listener.pauses import Pauses
 from prostate_qc.pipeline.listener.places import MAX_ASSOCIATIONS, MAX_UNANNOUNCED, Place
 from prostate_qc.pipeline.listener.reception import Desk, Reception
+from prostate_qc.pipeline.listener.transfers import note_interrupted
 from prostate_qc.pipeline.runtime.chores import heartbeat, wait_for
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.settings import Settings
@@ -102,6 +103,7 @@ def run_listener(store: Store, stop: threading.Event) -> None:
         raise ProstateQCError(
             f"Cannot listen on dicom_port {settings.dicom_port}: {error.strerror}."
         ) from error
+    note_interrupted(store)
     server.desk, server.tls = Desk(store, Pauses(store)), tls
     accepting = threading.Thread(target=server.serve_forever, args=(5,), daemon=True)
     accepting.start()

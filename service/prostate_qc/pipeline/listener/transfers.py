@@ -1,17 +1,31 @@
 """Which series were cut short in transfer. Images that may not have arrived are no reason to scan again."""
 
 import threading
+from datetime import timedelta
 from typing import NamedTuple, Self
 
 from sqlalchemy import select
 
 from prostate_qc.dicom.header import Header
 from prostate_qc.pipeline.runtime.chores import surviving
+from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.intake import note_transfer
-from prostate_qc.store.tables import Study
+from prostate_qc.store.tables import Instance, Study
 
+LONGEST_OUTAGE = timedelta(days=1)  # after which the patient has long gone
 MAX_OWED = 50_000  # objects; more than consoles send while a disk stays full for a day
+
+
+def note_interrupted(store: Store) -> None:
+    """Note the series that were arriving when a listener last died, which left it no time to do so."""
+    recent = select(Study.id).where(Study.last_received_at > now() - LONGEST_OUTAGE)
+    with surviving("note the transfers that were interrupted"), store.write() as session:
+        for study_id in session.scalars(recent.where(Study.arriving)).all():
+            own = select(Instance.header).filter_by(study_id=study_id)
+            if last := session.scalar(own.order_by(Instance.id.desc()).limit(1)):
+                series_uid = Header.model_validate_json(last).series_instance_uid
+                note_transfer(session, study_id, [series_uid], broke_off=True)
 
 
 class SeriesKey(NamedTuple):
@@ -98,6 +112,7 @@ class Transfer:
 
     def _ended(self, series: SeriesKey) -> None:
         if self._counts[series] > 1:  # a console that opens an association for each image says nothing so
+            self._noted.pop(series, None)  # another listener may have noted something since
             self._note(series, broke_off=series in self._owed)
 
     def _note(self, series: SeriesKey, *, broke_off: bool) -> None:

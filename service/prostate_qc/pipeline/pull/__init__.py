@@ -1,0 +1,1 @@
+"""Fetching past exams from PACS into the running service."""
