@@ -44,6 +44,7 @@ _register(app, serve.migrate, serve.health, backup.backup, backup.restore, reten
 _register(train.app, few_shot.protonet)
 _register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
 train.app.command("t2")(t2.train_t2)
+evaluate.app.command("t2")(t2.evaluate_t2)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(adapt.app, name="adapt")

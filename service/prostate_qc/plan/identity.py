@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING
 
 from prostate_qc.dicom.header import Header
-from prostate_qc.dicom.series import Series
 from prostate_qc.results import Note
+
+if TYPE_CHECKING:
+    from prostate_qc.dicom.series import Series
 
 MOST_NAMED = 4
 
@@ -19,7 +22,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"\^+(?==|$)", "", "=".join(groups)).rstrip("=")
 
 
-def conflicts(study: Iterable[Series]) -> list[Note]:
+def conflicts(study: Iterable["Series"]) -> list[Note]:
     """Name each detail that the series state differently. One that a series leaves empty is no conflict."""
     study = list(study)
     details: dict[str, tuple[str, Callable[[Header], str]]] = {
@@ -36,13 +39,13 @@ def conflicts(study: Iterable[Series]) -> list[Note]:
     return notes
 
 
-def is_unconfirmed(scanned: Iterable[Series], confirmed: Collection[str]) -> bool:
+def is_unconfirmed(scanned: Iterable["Series"], confirmed: Collection[str]) -> bool:
     """Tell whether the series carry several names that staff have not said are one patient's."""
     names = {plain_name(name) for name, _ in _variants(scanned, lambda header: header.patient_name)}
     return len(names) > 1 and not names.issubset(confirmed)
 
 
-def _variants(study: Iterable[Series], stated: Callable[[Header], str]) -> list[tuple[str, list[str]]]:
+def _variants(study: Iterable["Series"], stated: Callable[[Header], str]) -> list[tuple[str, list[str]]]:
     """List each value of a detail as it was first spelt, with the series that carry it."""
     spelt: dict[str, str] = {}
     carriers: dict[str, dict[str, None]] = defaultdict(dict)

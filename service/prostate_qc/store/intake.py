@@ -14,12 +14,20 @@ from sqlalchemy.orm import Session
 from prostate_qc.dicom.header import Header, digest
 from prostate_qc.dicom.limits import MAX_IMAGES_PER_STUDY, OUT_OF_RESOURCES, Refused, check_limit
 from prostate_qc.dicom.parse import read_header
-from prostate_qc.results import AttemptState, StudyDocument, StudyState
-from prostate_qc.store import jobs, search
+from prostate_qc.results import StudyDocument, StudyState
+from prostate_qc.store import search
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store, upsert
 from prostate_qc.store.disk import Draft, LostFile, checksum, read_received
-from prostate_qc.store.tables import Assessment, Instance, Study, T2Assessment, Visit, body_of, lock_study
+from prostate_qc.store.jobs import request_plan
+from prostate_qc.store.tables import (
+    Instance,
+    Study,
+    Visit,
+    body_of,
+    lock_study,
+    reopen_failed,
+)
 
 SURE_PAUSE = timedelta(seconds=2)  # a sender has paused by then, even if the listener died before saying so
 
@@ -106,19 +114,6 @@ def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> i
         arrival.file.place(store.files.make_folder(exam_key) / f"{key}.dcm")
         connection.commit()
     return study.id
-
-
-def reopen_failed(connection: Connection, study_id: int) -> bool:
-    """Have the study's failed assessments tried again when it is next planned. Tell whether it had any."""
-    reopened = 0
-    for kind in (T2Assessment, Assessment):
-        failed = update(kind).filter_by(study_id=study_id, state=AttemptState.FAILED, superseded_at=None)
-        reopened += connection.execute(failed.values(state=AttemptState.RECEIVING, verdict=None)).rowcount
-    return reopened > 0
-
-
-def request_plan(session: Session, study_id: int) -> None:
-    jobs.enqueue(session, jobs.Job.PLAN, study_id, priority=jobs.Urgency.PLANNING.priority(study_id))
 
 
 def note_pause(session: Session, study_id: int, since_s: float) -> None:

@@ -78,6 +78,10 @@ def enqueue(
     store.bell.ring(session, job.queue)
 
 
+def request_plan(session: Session, study_id: int) -> None:
+    enqueue(session, Job.PLAN, study_id, priority=Urgency.PLANNING.priority(study_id))
+
+
 def depths(engine: Engine) -> dict[str, int]:
     """How many jobs are waiting or running on each queue."""
     queued = client(engine).list_queued_workflows(load_input=False, load_output=False)

@@ -4,7 +4,17 @@ from datetime import datetime
 from typing import TypeVar
 
 from pydantic_core import to_json
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, false, select, true, update
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    ForeignKey,
+    Index,
+    UniqueConstraint,
+    false,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.orm import Mapped, Session, declared_attr, mapped_column, relationship
 
 from prostate_qc.measure.measurements import Measurements
@@ -246,3 +256,12 @@ def lock_unfinished(session: Session, kind: type[Row], assessment_id: str) -> Ro
         return None
     assessment = session.get(kind, assessment_id, populate_existing=True)
     return assessment if assessment and assessment.state is AttemptState.PROCESSING else None
+
+
+def reopen_failed(connection: Connection, study_id: int) -> bool:
+    """Have the study's failed assessments tried again when it is next planned. Tell whether it had any."""
+    reopened = 0
+    for kind in (T2Assessment, Assessment):
+        failed = update(kind).filter_by(study_id=study_id, state=AttemptState.FAILED, superseded_at=None)
+        reopened += connection.execute(failed.values(state=AttemptState.RECEIVING, verdict=None)).rowcount
+    return reopened > 0

@@ -5,8 +5,7 @@ from prostate_qc.store import metrics
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.intake import request_plan
-from prostate_qc.store.jobs import Job
+from prostate_qc.store.jobs import Job, request_plan
 from prostate_qc.store.tables import Assessment, T2Assessment, body_of, lock_study, lock_unfinished
 
 STAGES = {

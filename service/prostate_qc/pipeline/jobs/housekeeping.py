@@ -12,8 +12,7 @@ from prostate_qc.store import heartbeats
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
-from prostate_qc.store.intake import request_plan
-from prostate_qc.store.jobs import JOBS_VERSION, client
+from prostate_qc.store.jobs import JOBS_VERSION, client, request_plan
 from prostate_qc.store.tables import Study, lock_study
 
 ASK_AGAIN = timedelta(minutes=5)

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from prostate_qc.dicom.series import series_name
 from prostate_qc.plan.identity import MOST_NAMED
 from prostate_qc.results import Note
-from prostate_qc.store.intake import request_plan
+from prostate_qc.store.jobs import request_plan
 from prostate_qc.store.tables import Study
 
 

@@ -11,9 +11,8 @@ from prostate_qc.errors import ProstateQCError
 from prostate_qc.plan.identity import plain_name
 from prostate_qc.results import StudyState
 from prostate_qc.store.columns import now
-from prostate_qc.store.intake import reopen_failed, request_plan
-from prostate_qc.store.jobs import Job, Urgency, enqueue
-from prostate_qc.store.tables import Assessment, Instance, Study, Visit, lock_study
+from prostate_qc.store.jobs import Job, Urgency, enqueue, request_plan
+from prostate_qc.store.tables import Assessment, Instance, Study, Visit, lock_study, reopen_failed
 
 if TYPE_CHECKING:
     from prostate_qc.assess.prototypes import PrototypeSet

@@ -13,8 +13,7 @@ from prostate_qc.results import AttemptState, StudyState
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.intake import request_plan
-from prostate_qc.store.jobs import JOBS_VERSION, Job, Urgency, client, enqueue
+from prostate_qc.store.jobs import JOBS_VERSION, Job, Urgency, client, enqueue, request_plan
 from prostate_qc.store.tables import Assessment, Study, T2Assessment, lock_unfinished
 
 SWEEP_S = 5
