@@ -51,7 +51,8 @@ def scanners_page(request: Request, caller: Administrator, db: Db) -> Response:
     flagged = [key for key, stands in drift.flags(db, Sight.of_totals(db, caller)).items() if stands]
     profiles = scanners.profiles(db)
     drifting = {
-        each.name: [catalogue()[code].label for name, code in flagged if name == each.name] for each in profiles
+        each.name: [catalogue()[code].label for name, code in flagged if name == each.name]
+        for each in profiles
     }
     return render(request, caller, "commissioning.html", scanners=profiles, drifting=drifting)
 
@@ -73,14 +74,18 @@ def report_page(request: Request, caller: Administrator, store: Ctx, report: Rep
 
 
 @router.get("/disagreements/{assessment_id}.png")
-def disagreement_picture(caller: Administrator, store: Ctx, db: Db, views: Views, assessment_id: Text) -> Response:
+def disagreement_picture(
+    caller: Administrator, store: Ctx, db: Db, views: Views, assessment_id: Text
+) -> Response:
     """The report shows an administrator what was found, also in shadow mode."""
     assessment = find_assessment(db, assessment_id)
     if (pair := store.files.pair(assessment)) is None or assessment.verdict is None:
         raise HTTPException(404, "This assessment has no images to show.")
     views.note(caller.name, "viewed_images", [assessment.study.study_uid])
     gallery = Gallery.of_pair(pair, store.files.maps(assessment), assessment.verdict)
-    return Response(png(pictures.side_by_side(pictures.panels(gallery, assessment.verdict))), media_type="image/png")
+    return Response(
+        png(pictures.side_by_side(pictures.panels(gallery, assessment.verdict))), media_type="image/png"
+    )
 
 
 def _limit_fields(site: Limits, own: OwnLimits) -> list[LimitFields]:

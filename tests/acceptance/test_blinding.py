@@ -1,0 +1,230 @@
+"""Two services get the same images in shadow mode, and judge them differently. A reader must not see which.
+
+The routes and their parameters are read from the application, so whatever is added is walked too.
+"""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from enum import Enum
+from io import BytesIO
+from itertools import product
+from typing import Literal, get_args, get_origin
+
+import httpx
+import pytest
+import torch
+from fastapi.routing import iter_route_contexts
+from python_calamine import CalamineWorkbook
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from prostate_qc.assess.prototypes import PrototypeSet
+from prostate_qc.measure import bundle
+from prostate_qc.simulation.phantom_exam import PhantomExam
+from prostate_qc.web.app import create_app
+from tests.harness.exams import new_exam
+from tests.harness.service import Service
+
+LENIENT = {"acceptable_mm": 30, "severe_mm": 40}
+STRICT = {"acceptable_mm": 0.01, "severe_mm": 0.02, "checks": {"t2_resolution": {"fail": 5.5}}}
+GRADED = 10
+BODIES = {
+    "labels/{task}": {"label": "severe"},
+    "/action": {"action": "went_on", "reason": "no_time"},
+    "/adaptations": {"task": "distortion"},
+}
+HEADERS = ("content-type", "location", "link", "retry-after")
+# What differs between any two runs: clocks, durations, the disk, and how often a study was published.
+NOISE = re.compile(
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z]*|\b\d\d:\d\d\b|just now|\d+ min ago|revision\W+\d+|\w*\d{6}\.\d+"
+    r"|^(pqc_\w*(seconds|bytes|queue|process|heartbeat)\w*).*$",
+    re.MULTILINE,
+)
+
+
+def other_models(folder):
+    """Copy the bundle, with networks that measure and embed a little differently."""
+    shutil.copytree(bundle.DEFAULT_BUNDLE, folder)
+    generator = torch.Generator().manual_seed(0)
+    for name, spread in [(bundle.SEGMENTER, 0.02), (bundle.DISPLACEMENT, 0.02), (bundle.PROTONET, 0.5)]:
+        with safe_open(folder / name, "pt") as file:
+            metadata = file.metadata()
+        weights = load_file(folder / name)
+        for tensor in (each for each in weights.values() if each.ndim > 1 and each.is_floating_point()):
+            tensor *= 1 + spread * torch.randn(tensor.shape, generator=generator)
+        save_file(weights, folder / name, metadata)
+        bundle.write_manifest(folder, name)
+    prototypes = PrototypeSet.load(folder / bundle.PROTOTYPES)
+    prototypes = prototypes.model_copy(update={"model_version": bundle.embedder_version(folder)})
+    (folder / bundle.PROTOTYPES).write_text(prototypes.model_dump_json())
+    bundle.write_manifest(folder, bundle.PROTOTYPES)
+    return str(folder)
+
+
+def exams(folder):
+    """List (study UID, images): plain exams, a repeated DWI, a coarse T2, and such a T2 alone."""
+    plain = [new_exam(folder, 9 * (number % 2)) for number in range(GRADED + 1)]
+    repeated, coarse, alone = (PhantomExam(seed=seed, slices=20) for seed in (1, 2, 3))
+    quick = {"b_values": (50, 800)}
+    return [
+        *((exam.uid, exam.images) for exam in plain),
+        (repeated.study_uid, repeated.t2() + repeated.dwi(9, **quick)),
+        (repeated.study_uid, repeated.dwi(repeat=1, **quick)),
+        (coarse.study_uid, coarse.t2(matrix=144) + coarse.dwi(**quick)),
+        (alone.study_uid, alone.t2(matrix=144)),
+    ]
+
+
+def prepare(service, sent):
+    """Send the exams, have a reader grade ten and build a set, and give that reader's client."""
+    service.http.patch("/api/v1/scanners/MR1", json={"shadow": True}).raise_for_status()
+    token = service.http.post("/api/v1/tokens", json={"name": "reader", "role": "reader"}).json()["token"]
+    reader = httpx.Client(
+        base_url=service.url, headers={"Authorization": f"Bearer {token}"}, timeout=90, trust_env=False
+    )
+    for number, (uid, images) in enumerate(sent):
+        service.send(images)
+        study = service.study_when(
+            uid,
+            lambda study: (
+                study["state"] == "assessed"
+                or (study["state"], *(each["state"] for each in study["t2_checks"]))
+                == ("waiting_for_dwi", "assessed")
+            ),
+        )
+        if number < GRADED:
+            address = f"/api/v1/assessments/{study['deciding_assessment_id']}/labels/distortion"
+            reader.put(address, json={"label": int(number < GRADED / 2)}).raise_for_status()
+    built = reader.post("/api/v1/adaptations", json={}).raise_for_status().json()
+    reader.post(f"/api/v1/adaptations/{built['id']}/activate").raise_for_status()
+    return reader
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("twins")
+    services = [
+        Service(folder / "lenient", quiet_s=1, limits=LENIENT),
+        Service(folder / "strict", quiet_s=1, limits=STRICT, bundle=other_models(folder / "bundle")),
+    ]
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        list(pool.map(stack.enter_context, services))
+        readers = list(pool.map(prepare, services, [exams(folder)] * 2))
+        yield services, [stack.enter_context(closing(reader)) for reader in readers]
+
+
+def choices(annotation):
+    """List the values of a parameter's type, where those are few."""
+    if annotation is bool:
+        return ["true"]
+    if isinstance(annotation, type) and issubclass(annotation, Enum):
+        return [each.value for each in annotation]
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [value for part in get_args(annotation) for value in choices(part)]
+
+
+def query_parameters(dependant):
+    yield from dependant.query_params
+    for each in dependant.dependencies:
+        yield from query_parameters(each)
+
+
+def requests_to(app, in_paths, in_queries):
+    """List (method, address, body) for every route: those that read, those that change, and reading again."""
+    reading, changing = [], []
+    for route in iter_route_contexts(app.routes):
+        if not getattr(route, "dependant", None):
+            continue
+        names = re.findall(r"{(\w+)", route.path)
+        queries = {field.alias: field.field_info.annotation for field in query_parameters(route.dependant)}
+        always = {name: in_queries[name][0] for name in queries.keys() & {"wait", "task", "utc_offset_min"}}
+        variants = [
+            {name: value}
+            for name, kind in sorted(queries.items())
+            for value in in_queries.get(name, choices(kind))
+        ]
+        body = next((body for end, body in BODIES.items() if route.path.endswith(end)), {})
+        for values in product(*(in_paths.get(name, ["unknown"]) for name in names)):
+            path = route.path_format.format(**dict(zip(names, values, strict=True)))
+            for method in route.methods:
+                if method == "GET":
+                    each = [{}] if ".png" in path else [{}, *variants]
+                    reading += [(method, httpx.URL(path, params=always | more), None) for more in each]
+                else:
+                    changing.append((method, httpx.URL(path), body))
+    changing.sort(key=lambda request: request[0] == "DELETE")
+    return [
+        *reading,
+        *changing,
+        *(request for request in reading if ".png" not in request[1].path and not request[1].query),
+    ]
+
+
+def seen(reader, method, address, body):
+    response = reader.request(method, address, json=body)
+    kind = response.headers.get("content-type", "")
+    if "image" in kind:
+        content = response.content
+    elif "spreadsheet" in kind:
+        sheet = CalamineWorkbook.from_filelike(
+            BytesIO(response.content), load_merged_cells=False
+        ).get_sheet_by_index(0)
+        content = NOISE.sub("", "\n".join(" | ".join(map(str, row)) for row in sheet.to_python()))
+    else:
+        content = NOISE.sub("", response.text)
+    assert response.status_code < 500, address
+    return response.status_code, [response.headers.get(name) for name in HEADERS], content
+
+
+def first_difference(one, other):
+    if one[:2] != other[:2]:
+        return one[:2], other[:2]
+    at = next((at for at, pair in enumerate(zip(one[2], other[2], strict=False)) if pair[0] != pair[1]), 0)
+    return [each[2][max(at - 80, 0) : at + 60] for each in (one, other)]
+
+
+def test_no_route_tells_a_reader_which_service_it_is(twins):
+    services, readers = twins
+    lenient, strict = (service.http.get("/api/v1/studies").json() for service in services)
+    for one, other in zip(lenient[1:], strict[1:], strict=True):
+        assert one["recommendation"] != other["recommendation"] == "rescan"
+    assert lenient[0]["t2_checks"][0]["recommendation"] != strict[0]["t2_checks"][0]["recommendation"]
+
+    studies = lenient[:3]
+    ids = [scan["id"] for study in studies for scan in study["assessments"] or study["t2_checks"]]
+    pages = [readers[0].get(f"/assessments/{name}").headers["location"] for name in ids]
+    in_paths = {
+        "study_instance_uid": [study["study_instance_uid"] for study in studies],
+        "assessment_id": ids,
+        "key": sorted({httpx.URL(page).path.rpartition("/")[2] for page in pages}),
+        "name": ["MR1"],
+        "task": ["distortion"],
+        "layer": ["t2", "warp", "unwarped"],
+        "adaptation_id": [1],
+    }
+    in_queries = {
+        "wait": [0],
+        "utc_offset_min": [0],
+        "task": ["distortion"],
+        "scanner": ["MR1"],
+        "search": ["phantom"],
+        "limit": [2],
+        "assessment": ids[-2:],
+        "fault": ["warp", "t2_resolution"],
+        "sort": ["warp", "scanned"],
+    }
+    walk = requests_to(create_app(services[0].store), in_paths, in_queries)
+    assert {"/metrics", "/board", "/trends", "/api/v1/labels/suggestions"} < {url.path for _, url, _ in walk}
+
+    leaks, answered = {}, 0
+    with ThreadPoolExecutor() as pool:
+        for request in walk:
+            one, other = pool.map(lambda reader, request=request: seen(reader, *request), readers)
+            answered += one[0] < 400
+            if one != other:
+                leaks[f"{request[0]} {request[1]}"] = first_difference(one, other)
+    assert not leaks, "\n".join(f"{request}: {difference}" for request, difference in leaks.items())
+    assert answered > len(walk) / 2
