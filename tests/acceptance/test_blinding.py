@@ -169,9 +169,8 @@ def seen(reader, method, address, body):
     if "image" in kind:
         content = response.content
     elif "spreadsheet" in kind:
-        sheet = CalamineWorkbook.from_filelike(
-            BytesIO(response.content), load_merged_cells=False
-        ).get_sheet_by_index(0)
+        book = CalamineWorkbook.from_filelike(BytesIO(response.content))
+        sheet = book.get_sheet_by_index(0, load_merged_cells=False)
         content = NOISE.sub("", "\n".join(" | ".join(map(str, row)) for row in sheet.to_python()))
     else:
         content = NOISE.sub("", response.text)

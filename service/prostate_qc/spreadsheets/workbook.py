@@ -18,11 +18,13 @@ def sheets(data: bytes, name: str) -> dict[str, list[list[str]]]:
     """Read every sheet, by its title, from its first row and column. `name` names the file in errors."""
     try:
         _refuse_if_vast(data, name)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return {
             title: [
                 [_text(cell) for cell in row]
-                for row in book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for row in book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
             ]
             for title in book.sheet_names
         }

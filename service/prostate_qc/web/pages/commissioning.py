@@ -28,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 
 @dataclass(frozen=True)
 class LimitFields:
-    """One row of the form for limits: the bounds that a check has under the settings, and the scanner's own."""
+    """One row of the form for limits: a check's bounds under the settings, and the scanner's own."""
 
     code: str
     label: str
