@@ -64,7 +64,7 @@ Duration = Annotated[float, Field(gt=0, le=100_000)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 File = Annotated[FilePath, BeforeValidator(_expanded)]
 CommaSeparated = BeforeValidator(_listed)
-IDENTIFIERS = ("serial_numbers", "station_names", "ae_titles")  # an image's own word before a router's
+IDENTIFIERS = ("serial_numbers", "station_names", "ae_titles")
 
 
 class Section(BaseModel):
@@ -217,14 +217,6 @@ class Settings(Section):
         host = ip_address(address)
         host = getattr(host, "ipv4_mapped", None) or host
         return any(sender.ae_title == calling_ae and host in sender.host for sender in self.allowed_senders)
-
-    def scanner_name(self, calling_ae: str, station_name: str, serial_number: str) -> str:
-        """Name the scanner that an image came from. One that is not in the settings goes by its AE title."""
-        for key, value in zip(IDENTIFIERS, (serial_number, station_name, calling_ae), strict=True):
-            for name, scanner in self.scanners.items():
-                if value and value.casefold() in map(str.casefold, getattr(scanner, key)):
-                    return name
-        return calling_ae
 
     def rules(self, scanner: str) -> list[RoleRule]:
         """List the site's rules for the series of one scanner."""

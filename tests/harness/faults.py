@@ -3,6 +3,7 @@
 The tests run them small; benchmarks/faults.py runs them at full size. All expect one process per role.
 """
 
+import os
 import random
 import re
 import shutil
@@ -29,12 +30,13 @@ from tests.harness.service import ROLES
 from tests.harness.system import eventually
 
 INJECTED = Path(__file__).with_name("injected")
+WITH_INJECTED = os.pathsep.join(filter(None, [str(INJECTED), os.environ.get("PYTHONPATH")]))
 
 
 def injection(folder):
     """The environment of a service that `poison` and `full_gpu` can act on."""
     (folder / "fault").write_text("")
-    return {"PYTHONPATH": str(INJECTED), "INJECTED_FAULT": str(folder / "fault")}
+    return {"PYTHONPATH": WITH_INJECTED, "INJECTED_FAULT": str(folder / "fault")}
 
 
 def kills(service, count, seed=0):

@@ -9,7 +9,7 @@ from prostate_qc.store import jobs
 from prostate_qc.store.retention import Retention
 from prostate_qc.store.tables import Study
 from tests.harness.exams import new_exam
-from tests.harness.faults import INJECTED, assert_assessed_once
+from tests.harness.faults import WITH_INJECTED, assert_assessed_once
 from tests.harness.service import Service
 from tests.harness.system import eventually
 
@@ -78,7 +78,7 @@ def wrong_clock(folder):
 
     set_clock(timedelta(0))
     with Service(
-        folder, env={"PYTHONPATH": str(INJECTED), "INJECTED_CLOCK": str(offset)}, quiet_s=10
+        folder, env={"PYTHONPATH": WITH_INJECTED, "INJECTED_CLOCK": str(offset)}, quiet_s=10
     ) as service:
         service.send((earlier := new_exam(folder)).images)
         assert_assessed_once(service, earlier)

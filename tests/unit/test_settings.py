@@ -76,8 +76,8 @@ def test_variables_reach_into_the_files_scanners_and_limits(tmp_path, monkeypatc
     monkeypatch.setenv("PQC_LIMITS__CHECKS__DWI_NOISE__MARGINAL", "6.5")
     settings = load_settings()
     assert settings.data_dir == tmp_path / "pqc"
-    senders = [("", "AWP1", ""), ("", "", "45012"), ("B", "", "")]
-    assert [settings.scanner_name(*sender) for sender in senders] == ["Mr1", "Mr1", "MR2"]
+    first, second = settings.scanners["Mr1"], settings.scanners["MR2"]
+    assert (first.station_names, first.serial_numbers, second.ae_titles) == (["AWP1"], ["45012"], ["A", "B"])
     assert dict(settings.limits.checks["dwi_noise"]) == {"marginal": 6.5, "fail": 4}
 
 
@@ -90,21 +90,6 @@ def test_off_loopback_only_listed_titles_from_listed_hosts_may_send(monkeypatch)
     assert settings.may_send("MR 2", "198.51.100.77")
     assert not settings.may_send("MR1", "198.51.100.77")
     assert not settings.may_send("MR3", "192.0.2.5")
-
-
-def test_behind_a_router_the_image_names_the_scanner():
-    scanners = {
-        "A": {"ae_titles": ["ROUTER"]},
-        "B": {"station_names": ["awp1"]},
-        "C": {"serial_numbers": ["7"]},
-    }
-    name = Settings(scanners=scanners).scanner_name
-    assert [name("ROUTER", "AWP1", "7"), name("ROUTER", "AWP1", ""), name("ROUTER", "", "")] == [
-        "C",
-        "B",
-        "A",
-    ]
-    assert name("MR9", "", "") == "MR9"
 
 
 def test_the_manual_lists_every_setting():

@@ -31,12 +31,8 @@ def record(
 
 
 def forget(session: Session, study_uids: Collection[str]) -> None:
-    """Keep who acted and when, but nothing that leads back to these studies, which are gone.
-
-    A UID that another patient's study still has is left alone: its entries are that patient's too.
-    """
-    in_use = session.scalars(select(Study.study_uid).where(Study.study_uid.in_(study_uids)))
-    theirs = AuditEntry.study_instance_uid.in_({*study_uids} - {*in_use})
+    """Keep who acted and when, but nothing that leads back to these studies."""
+    theirs = AuditEntry.study_instance_uid.in_(study_uids)
     session.execute(update(AuditEntry).where(theirs).values(study_instance_uid=None, detail="erased"))
 
 

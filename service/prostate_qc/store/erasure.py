@@ -1,6 +1,6 @@
 """Erasing a patient wholly: files, rows, labels, and their place in prototype sets and the audit trail.
 
-Every table that holds something of a study hangs on it by ON DELETE CASCADE, so one statement reaches all.
+Every other table that holds something of a study hangs on it by ON DELETE CASCADE, and a test sees to that.
 """
 
 import logging
@@ -18,6 +18,7 @@ from prostate_qc.errors import ProstateQCError
 from prostate_qc.store import audit, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.database import Store
+from prostate_qc.store.pulls import Pull
 from prostate_qc.store.tables import Study
 
 MOST_STUDIES = 200  # more than a person can look through before deciding
@@ -63,7 +64,10 @@ def erase(store: Store, keys: Collection[str], *, by: str) -> bool:
     """Erase these studies. False if something still holds their bytes, which a chore then clears."""
     with store.write() as session:
         uids = session.scalars(delete(Study).where(Study.key.in_(keys)).returning(Study.study_uid)).all()
-        audit.forget(session, uids)
+        shared = session.scalars(select(Study.study_uid).where(Study.study_uid.in_(uids)))
+        gone = {*uids} - {*shared}  # what names a UID that another patient has too is that patient's as well
+        audit.forget(session, gone)
+        session.execute(delete(Pull).where(Pull.study_uid.in_(gone)))
         audit.record(session, by, "erased_patient", detail=f"studies: {len(uids)}")
         store.bell.ring(session, STUDIES)
         doomed = [path for key in keys for path in _set_aside(store.files.folder(key))]

@@ -5,7 +5,6 @@ import socket
 from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 import psutil
 from sqlalchemy import ColumnElement, delete, select
@@ -81,9 +80,3 @@ def _is_running(pid: int) -> bool:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def readiness(store: "Any") -> dict[str, bool]:
-    from prostate_qc.store.readiness import readiness
-
-    return readiness(store)

@@ -1,10 +1,8 @@
 """The shapes that requests and answers share."""
 
-from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Self
 
-from fastapi import Depends, Query, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
 from pydantic_core import to_json
 
@@ -50,29 +48,3 @@ COMMON_PROBLEMS = problems(
         503: "The database is not answering",
     }
 )
-
-
-@dataclass(frozen=True)
-class Page:
-    request: Request
-    limit: int
-    offset: int
-
-    def headers(self, *, has_more: bool) -> dict[str, str]:
-        return {"Link": f'<{self.link(self.offset + self.limit)}>; rel="next"'} if has_more else {}
-
-    def link(self, offset: int) -> str:
-        """Relative, so that it also holds behind a proxy."""
-        url = self.request.url.include_query_params(offset=offset)
-        return f"{url.path}?{url.query}"
-
-
-async def _page(
-    request: Request,
-    limit: Annotated[int, Query(ge=1, le=500, description="Entries in a page")] = 50,
-    offset: Annotated[int, Query(ge=0, le=10**9, description="The `Link` header names the next page")] = 0,
-) -> Page:
-    return Page(request, limit, offset)
-
-
-Paging = Annotated[Page, Depends(_page)]

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import closing
 from datetime import date, timedelta
 
-from prostate_qc.store import erasure, metrics, senders
+from prostate_qc.store import erasure, metrics, pulls, senders
 from prostate_qc.store.database import SQLITE_FILE
 from prostate_qc.store.schema import metadata
 from prostate_qc.store.tables import Study
@@ -106,7 +106,7 @@ def test_every_table_that_names_a_study_goes_with_it():
     staying = {
         table.name for table in {*tables} - going if any(c.name.endswith(signs) for c in table.columns)
     }
-    assert staying == {"audit"}
+    assert staying == {"audit", "pulls"}  # `erase` sees to these two
 
 
 def test_an_erasure_says_so_while_a_reader_holds_the_name_in_sqlite(tmp_path, monkeypatch):
@@ -120,6 +120,8 @@ def test_an_erasure_says_so_while_a_reader_holds_the_name_in_sqlite(tmp_path, mo
         study, other = (
             add_study(store, attempt("accept", 1), patient_name=name) for name in ("GONE", "KEPT")
         )
+        with store.write() as session:
+            pulls.note_request(session, study.study_instance_uid, "PACS", [], reports_wanted=False, done=True)
         (patient,) = preview(api, study.patient_id)
         (store.files.make_folder(patient["studies"][0]["key"]) / "image.dcm").touch()
         reader.execute("BEGIN").execute("SELECT * FROM studies").fetchone()

@@ -1,5 +1,5 @@
 // The administration page. It is never reloaded: that would drop ticks not yet saved, and a new token's secret.
-import { problemIn } from "./forms.js";
+import { checkSession, problemIn, showLocalTimes } from "./forms.js";
 
 const HEADERS = { "X-Requested-With": "prostate-qc", "Content-Type": "application/json" };
 
@@ -10,7 +10,7 @@ async function call(method, path, fields) {
   const response = await fetch(address, { method, headers: HEADERS, body }).catch(() => {
     throw new Error("The service is unreachable.");
   });
-  if (response.status === 401) location.assign("/sign-in?next=/administration");
+  checkSession(response);
   if (!response.ok) throw Object.assign(new Error(await problemIn(response)), { status: response.status });
   return response;
 }
@@ -19,9 +19,7 @@ async function call(method, path, fields) {
 async function redraw(id, answer = call("GET", "/administration"), sibling = null) {
   const page = new DOMParser().parseFromString(await (await answer).text(), "text/html");
   const [fresh, old] = [page.getElementById(id), document.getElementById(id)];
-  for (const time of fresh.querySelectorAll("time")) {
-    time.textContent = new Date(time.dateTime).toLocaleString("sv-SE").slice(0, 16);
-  }
+  showLocalTimes(fresh);
   old ? old.replaceWith(fresh) : sibling.before(fresh);
   return fresh;
 }
