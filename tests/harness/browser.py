@@ -7,6 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.harness.system import require
 
 DESKTOP = {"width": 1440, "height": 900}
+LAPTOP = {"width": 1366, "height": 768}
+PHONE = {"width": 390, "height": 844}
 TABLET = {"width": 820, "height": 1180}
 PATIENCE_MS = 90_000
 
@@ -21,10 +23,10 @@ def chromium():
 
 
 @contextmanager
-def signed_in(browser, url, token, path="/", *, viewport=DESKTOP):
+def signed_in(browser, url, token, path="/", *, viewport=DESKTOP, **options):
     """A page reached through the sign-in form. Script errors and requests to other hosts fail the test."""
     faults = []
-    with browser.new_context(base_url=url, viewport=viewport) as context:
+    with browser.new_context(base_url=url, viewport=viewport, **options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))

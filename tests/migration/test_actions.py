@@ -11,7 +11,7 @@ from tests.harness.web import migrated_store
 
 def test_a_stored_action_goes_to_its_scan_and_stored_studies_can_be_searched(tmp_path):
     unpack_archive(Path(__file__).with_name("stored-0.1.0.tar.xz"), tmp_path, filter="data")
-    (path,) = tmp_path.rglob("*.sqlite")
+    path = next(tmp_path.rglob("*.sqlite")).rename(tmp_path / "prostate-qc.sqlite")
     old = sqlite3.connect(path)
     assessment_id, study_id = old.execute(
         "SELECT id, study_id FROM assessments WHERE recommendation > ''"

@@ -23,7 +23,7 @@ class Room:
         self.store, self.scanner, self.skew = store, unique("MR"), 0
 
     def receive(self, name, *, scanned, arrived, verdict="accept", t2="live", has_scans=True, **fields):
-        """The T2 was made five minutes before, and came `live` or `with` the DWI. With None it is the only scan."""
+        """The T2 is five minutes older, and came `live` or `with` the DWI. With None there is no DWI."""
         acquired_at = (
             None if scanned is None else (NOW - timedelta(minutes=scanned - self.skew)).replace(tzinfo=None)
         )
