@@ -19,7 +19,8 @@ WATCH = """() => {
     new MutationObserver(() => {
         for (const exam of document.querySelectorAll(".current")) {
             const [name, verdict] = [".name", ".verdict"].map((part) => exam.querySelector(part));
-            shown.add([exam.closest(".panel").dataset.scanner, name.textContent, verdict.classList[1]].join(" "));
+            const { scanner } = exam.closest(".panel").dataset;
+            shown.add([scanner, name.textContent, verdict.classList[1]].join(" "));
         }
     }).observe(document.body, {subtree: true, childList: true, attributes: true, characterData: true});
 }"""

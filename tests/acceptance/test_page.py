@@ -174,7 +174,7 @@ def test_markup_from_a_sender_stays_text(browser, api):
         for link in (MARKUP, "Studies", "Trends", "Administration"):
             assert page.locator("img[src=x]").count() == 0
             with page.expect_navigation():
-                page.get_by_role("link", name=link, exact=True).last.click()
+                page.get_by_role("link", name=link).last.click()
             expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("img[src=x]").count() == 0
 

@@ -18,7 +18,7 @@ from prostate_qc.results import (
     Verdict,
 )
 from prostate_qc.settings import Settings
-from prostate_qc.store import scanners, search
+from prostate_qc.store import outcomes, scanners, search
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
@@ -111,6 +111,7 @@ def add_study(store, *attempts, received_at=None, **fields):
                     document=each,
                 )
             )
+        outcomes.note(session, study, document)
     return document
 
 

@@ -15,6 +15,7 @@ from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.results import CheckStatus, Recommendation, Role
 from prostate_qc.store import search
 from prostate_qc.store.blinding import Sight
+from prostate_qc.store.outcomes import Outcome
 from prostate_qc.store.tables import Assessment, Figure, Scan, Study, T2Assessment, Visit
 
 SCANNED = "scanned"  # the one order that is not a check's code
@@ -40,6 +41,7 @@ class StudyFilter:
     scanned_to: date | None = None
     fault: str | None = None
     fault_status: CheckStatus | None = None
+    pi_qual: int | None = None
     sort: str | None = None
     reverse: bool = False
 
@@ -130,7 +132,7 @@ def _conditions(wanted: StudyFilter, sight: Sight) -> Iterator[ColumnElement[boo
         yield (Study.id + 0).in_(ids)  # the sum keeps SQLite on the order's index, and off the rows
     if wanted.scanner or not wanted.patient_id:  # a study that was moved to another patient ID has no visit
         yield exists().where(Visit.study_id == Study.id, *_on_scanner(Visit, wanted))
-    if wanted.recommendation or wanted.any_scan or wanted.fault or wanted.fault_status:
+    if wanted.recommendation or wanted.any_scan or wanted.fault or wanted.fault_status or wanted.pi_qual:
         yield sight.seen
 
 
@@ -141,6 +143,8 @@ def _id_sets(wanted: StudyFilter) -> Iterator[Select[int]]:
         first = datetime.combine(wanted.scanned_from or date.min, time.min)
         last = datetime.combine(wanted.scanned_to or date.max, time.max)
         yield select(Visit.study_id).where(Visit.scanned_at.between(first, last), *_on_scanner(Visit, wanted))
+    if wanted.pi_qual:
+        yield select(Outcome.study_id).filter_by(pi_qual=wanted.pi_qual)
     scans = select(Scan.study_id).where(~Scan.retired, *_on_scanner(Scan, wanted))
     if wanted.any_scan:
         yield scans.where(Scan.recommendation == wanted.any_scan)

@@ -37,6 +37,7 @@ async def _study_filter(
         Text, AfterValidator(_check_code), Query(description="A check that failed or was marginal")
     ] = "",
     fault_status: Annotated[CheckStatus | Empty, Query(description="In place of those two")] = "",
+    pi_qual: Annotated[int | None, Query(ge=1, le=3, description="The automatic score")] = None,
     sort: Annotated[
         Text, AfterValidator(_order), Query(description="A check, worst first; or `scanned`, latest first")
     ] = "",

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 from sqlalchemy import event
 
-from prostate_qc.results import CheckResult
+from prostate_qc.results import CheckResult, PiQual
 from prostate_qc.store import listing
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
@@ -34,7 +34,9 @@ def week(api):
     scanner = unique("MR")
     for name, day, warps in [("A", 5, [4]), ("B", 2, [9, 1]), ("C", 3, [7]), ("D", 4, []), ("E", 1, [2])]:
         scanned = datetime(2026, 3, day, 23, 59, 30)
-        add_study(api.store, *map(warped, warps), patient_name=name, scanner=scanner, acquired_at=scanned)
+        sheet = PiQual(t2=4, dwi=4, score=3, items=[]) if name == "E" else None
+        facts = {"patient_name": name, "scanner": scanner, "acquired_at": scanned, "pi_qual": sheet}
+        add_study(api.store, *map(warped, warps), **facts)
     return scanner
 
 
@@ -120,6 +122,7 @@ def test_studies_are_filtered_by_scan_date_and_fault_and_sorted_by_a_figure(api,
         ({"fault": "warp"}, "CBA"),
         ({"fault": "warp", "fault_status": "marginal"}, "A"),
         ({"any_scan": "rescan"}, "CB"),
+        ({"pi_qual": 3}, "E"),
         ({"sort": "warp"}, "BCAED"),
         ({"sort": "warp", "reverse": True}, "BEACD"),
         ({"sort": "warp", "offset": 3, "limit": 1}, "E"),
@@ -137,7 +140,7 @@ def test_no_filter_or_order_betrays_a_hidden_verdict(api, week):
     api.http.patch(f"/api/v1/scanners/{week}", json={"shadow": True}).raise_for_status()
     reader = api.client(api.token("reader"))
     assert names(reader, week, sort="warp") == names(reader, week, sort="warp", reverse=True) == "EDCBA"
-    for filters in ({"fault": "warp"}, {"fault_status": "pass"}, {"any_scan": "rescan"}):
+    for filters in ({"fault": "warp"}, {"fault_status": "pass"}, {"any_scan": "rescan"}, {"pi_qual": 3}):
         assert names(reader, week, **filters) == ""
 
 
