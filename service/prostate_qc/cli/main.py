@@ -14,6 +14,7 @@ from prostate_qc.cli import (
     evaluate_site,
     few_shot,
     inspect,
+    pull,
     retention,
     segment,
     send,
@@ -39,7 +40,7 @@ def _register(group: typer.Typer, *commands: Callable[..., None]) -> None:
         group.command()(command)
 
 
-_register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.segment, send.send)
+_register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.segment, send.send, pull.pull)
 _register(app, serve.migrate, serve.health, backup.backup, backup.restore, retention.retention)
 _register(train.app, few_shot.protonet)
 _register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
