@@ -15,13 +15,14 @@ from prostate_qc.imaging.volume import Array
 from prostate_qc.results import Bounds, Note
 
 FAT_ADC = 0.4e-3  # mm²/s; the densest tumours read 0.5
-GLAND_ADCS, LESION_LIKE_ADC = (2e-3, 1.2e-3), 0.95e-3
 FAINTEST_FAT = 0.25  # of the gland's signal at the lowest b-value. Suppressed fat reads half of that
-BRIGHT = 1.4  # times the gland: what could pass for a lesion, or hide one
-ZONES = 1.2  # how much brighter the back of a gland is by nature
-OVER_FLOOR = 2.0
-DARK_ON_T2 = 0.6  # of the gland
+OVER_FLOOR = 2.0  # times the darkest tissue, since noise does not decay either
 LEAST_FAT_ML = 0.5
+FASTEST_ADC, SLOWEST_ADC, LESION_LIKE_ADC = 2e-3, 1.2e-3, 0.95e-3  # of a healthy gland, and under that
+STRAIGHT_UP_TO_B, THEN_SLOWER = 800.0, 0.4  # beyond that b, kurtosis and the noise floor slow the decay
+BRIGHT = 1.4  # times the gland: what could pass for a lesion, or hide one
+DARK_ON_T2 = 0.6  # of the gland, as a tumour is
+ZONES = 1.2  # how much brighter the back of a gland is by nature
 
 
 class Fat(DwiCheck):
@@ -40,24 +41,21 @@ class Fat(DwiCheck):
     essential = False
 
     def measure(self, evidence: DwiEvidence) -> Reading:
+        """Find sure fat, and measure what is too bright in the gland and joined to it."""
         box = evidence.box
-        high, adc = _decay(evidence)
+        high, adc, low_level = _decay(evidence)
         signal = high.smooth / _shading(high, adc)
-        typical_adc = float(np.median(adc[box.gland]))
-        low_level = high.level * np.exp(typical_adc * high.b)
-        if evidence.fitted:
-            low = evidence.fitted[0]
-            low_level = low.intact_level * low.scale / high.scale
-        # Fat may cover all of the gland, and a void may hide it.
-        gland = np.clip(high.level, *(low_level * np.exp(-each * high.b) for each in GLAND_ADCS))
-        floor = float(np.percentile(high.smooth, 15))  # noise does not decay either
-        is_fat = (adc < FAT_ADC) & (signal > max(FAINTEST_FAT * low_level, OVER_FLOOR * floor))
         may_be_tumour = box.gland & (box.t2_level < DARK_ON_T2)
-        is_fat &= ~may_be_tumour & (typical_adc > 0)
-        is_bright = (signal > BRIGHT * gland) | ((signal > gland) & (adc < LESION_LIKE_ADC) & box.gland)
-        pieces = ndimage.label(is_fat | is_bright)[0]
+        faintest = max(FAINTEST_FAT * low_level, OVER_FLOOR * np.percentile(high.smooth, 15))
+        is_fat = (adc < FAT_ADC) & (signal > faintest) & ~may_be_tumour
+
+        b = min(high.b, STRAIGHT_UP_TO_B + THEN_SLOWER * (high.b - STRAIGHT_UP_TO_B))
+        # The gland's own level is held within reason: fat may cover all of it, and a void may hide it.
+        gland = np.clip(high.level, *(low_level * np.exp([-FASTEST_ADC * high.b, -SLOWEST_ADC * b])))
+        is_slow = box.gland & (signal > gland) & (adc * high.b < LESION_LIKE_ADC * b)
+        pieces = ndimage.label(is_fat | is_slow | (signal > BRIGHT * gland))[0]
         fat_ml = np.bincount(pieces[is_fat], minlength=pieces.max() + 1) * box.grid.voxel_ml
-        over = (fat_ml >= LEAST_FAT_ML)[pieces] & (is_bright | is_fat) & box.gland & ~may_be_tumour
+        over = (fat_ml >= LEAST_FAT_ML)[pieces] & box.gland & ~may_be_tumour
         return Reading(float(over.sum()) * box.grid.voxel_ml, box.largest_patch(high.name, over).place)
 
 
@@ -70,14 +68,18 @@ def _shading(high: Image, adc: Array) -> Array:
     return max(back / front / ZONES, 1) ** np.clip(thirds_apart, 0, 1.5)[:, None]
 
 
-def _decay(evidence: DwiEvidence) -> tuple[Image, Array]:
-    """Choose a weighted image, and give the ADC that goes with it, in mm²/s."""
+def _decay(evidence: DwiEvidence) -> tuple[Image, Array, float]:
+    """Choose a weighted image. Give it, its ADC in mm²/s, and the gland's level at low b in its units."""
     if any(np.linalg.norm(each.shift_mm) > EDGE_MM for each in evidence.overlaps.values()):
         raise NotJudged("Fat is told by its decay, which cannot be read from images that do not coincide.")
-    if fitted := evidence.fitted:
-        return fitted[-1], adc_between(fitted[0], fitted[-1])
+    if evidence.fitted:
+        low, high = evidence.fitted[0], evidence.fitted[-1]
+        if high.level * high.scale >= low.level * low.scale:
+            raise NotJudged("Fat is told by its decay, and these images show none even in the gland.")
+        return high, adc_between(low, high), low.intact_level * low.scale / high.scale
     weighted = [image for image in evidence.anatomical if image.b]
     adc = next((image for image in evidence.anatomical if image.kind is Kind.ADC), None)
     if not (weighted and adc):
         raise NotJudged("Fat is told by its decay, which needs two b-values, or one and an ADC map.")
-    return weighted[-1], adc.smooth * (GLAND_ADC / adc.level)  # consoles store it in several units
+    high = weighted[-1]
+    return high, adc.smooth * (GLAND_ADC / adc.level), high.level * np.exp(GLAND_ADC * high.b)
