@@ -77,7 +77,7 @@ def add_study(store, *attempts, received_at=None, **fields):
     ]
     attempts, made_on = scans, list(dict.fromkeys([*(each.scanner for each in scans), fields["scanner"]]))
     document = StudyDocument(assessments=attempts, **{"scanners": made_on} | fields)
-    columns = {name: value for name, value in document if hasattr(Study, name)}
+    columns = {name: value for name, value in document if hasattr(Study, name) and name != "pi_qual"}
     with store.write() as session:
         study = Study(
             key=uuid4().hex, study_uid=document.study_instance_uid, body=body_of(document), **columns
