@@ -1,5 +1,8 @@
 """schemathesis against our own OpenAPI document, on a service that this test started."""
 
+import re
+from pathlib import Path
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -7,6 +10,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
+from prostate_qc.web.app import create_app
 from tests.harness.web import add_study, attempt, migrated_store, serving
 
 EXAMPLES = 8  # for each operation, valid and invalid
@@ -44,6 +48,14 @@ def test_no_request_causes_a_server_error(own_api):
                 case.call_and_validate(base_url=api.url, headers=headers, checks=checks)
 
         probe()
+
+
+def test_the_manual_names_every_route(store):
+    manual = re.sub("{.*?}", "{}", (Path(__file__).parents[3] / "docs" / "api.md").read_text())
+    paths = {
+        re.sub("{.*?}", "{}", path.removeprefix("/api/v1")) for path in create_app(store).openapi()["paths"]
+    }
+    assert [path for path in paths if not re.search(f"[ `]{re.escape(path)}[`?]", manual)] == []
 
 
 def test_awkward_values_get_an_answer_and_no_server_error(api):
