@@ -27,7 +27,8 @@ from prostate_qc.dicom import limits
 from prostate_qc.pipeline.listener import places
 from prostate_qc.pipeline.listener.connection import REQUEST_TIMEOUT_S
 from prostate_qc.pipeline.listener.transfers import note_interrupted
-from prostate_qc.store import audit, heartbeats, senders
+from prostate_qc.store import audit, senders
+from prostate_qc.store.readiness import readiness
 from prostate_qc.store.tables import Instance, Study
 from tests.harness import series as make
 from tests.harness.exams import new_exam
@@ -41,7 +42,7 @@ class Listener(Service):
         super().__init__(folder, roles=["listener"], **settings)
 
     def readiness(self):
-        return 200 if is_listening(self.dicom_port) and heartbeats.readiness(self.store)["listener"] else 503
+        return 200 if is_listening(self.dicom_port) and readiness(self.store)["listener"] else 503
 
     def kept(self, uid):
         with self.store.read() as session:
@@ -285,7 +286,7 @@ def test_near_a_full_disk_objects_are_refused(tmp_path, exam):
     with Listener(tmp_path, min_free_mb=10**12) as listener:
         assert listener.status(pydicom.dcmread(exam.t2[0])) == 0xA700
         assert listener.refusals() == {"MR1": "The disk is nearly full."}
-        assert not heartbeats.readiness(listener.store)["disk"]
+        assert not readiness(listener.store)["disk"]
 
 
 def test_with_tls_only_a_trusted_console_may_send(tmp_path, exam):

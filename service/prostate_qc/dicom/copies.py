@@ -1,8 +1,10 @@
 """Series that are no acquisition of their own: second reconstructions, resends and processed copies."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,10 +15,12 @@ from prostate_qc.results import Note, Role
 if TYPE_CHECKING:
     from prostate_qc.dicom.series import Series
 
-# How far two sketches may differ, as a share of their size. Resampling to another matrix gives about 0.02,
-# and a coil's profile taken out about 0.2. Both were estimated, for want of real pairs.
-SAME_PICTURE, SAME_PICTURE_FILTERED = 0.03, 0.3
+# How far the sketches of two slices may differ, as a share of their size, if their series bear the same name,
+# another name, or the mark of a filter. On two real exams, smoothing or interpolating gave up to 0.05, and
+# dividing by a simulated coil profile up to 0.19. No real pair of reconstructions was at hand.
+SAME_IF_RESENT, SAME_IF_RENAMED, SAME_IF_FILTERED = 0.01, 0.06, 0.25
 SAME_DEPTH_MM = 0.5
+MAX_RIVALS = 8  # scans of one time that a series is compared with; only made-up times give more than two
 
 _UNFILTERED = re.compile(r"(?<![a-z])(orig|nd|unfiltered)(?![a-z])", re.I)  # GE's `ORIG: …`, Siemens' `…_ND`
 _FILTERED = re.compile(
@@ -41,18 +45,20 @@ def without_copies(study: Sequence["Series"]) -> list["Series"]:
     scans = [series for series in study if series.role in (Role.T2, Role.DWI)]
     is_timed = len({series.header.acquired_at for series in study}) > 1  # not one made-up time throughout
     changed: dict[Series, Series] = {}
-    kept: list[Series] = []
+    kept: dict[datetime | None, list[Series]] = defaultdict(list)  # under each time that an image of it bears
     for series in sorted(scans, key=_misfit):
-        if twin := next((other for other in kept if _is_twin(series, other, is_timed)), None):
+        rivals = kept[series.header.acquired_at][-MAX_RIVALS:]
+        if twin := next((other for other in rivals if _is_twin(series, other, is_timed)), None):
             text = f"Not assessed: it is {twin.name} again, reconstructed or sent a second time."
             changed[series] = replace(series, role=Role.OTHER, remark=Note(code="same_scan", text=text))
             named = changed.get(twin, twin)
             changed[twin] = replace(named, uids=named.uids + series.uids)
-        elif source := next((other for other in scans if _is_made_from(series, other)), None):
+        elif source := _source(series, scans):
             text = f"Not assessed: it was computed from {source.name}."
             changed[series] = replace(series, role=Role.OTHER, remark=Note(code="computed", text=text))
         else:
-            kept.append(series)
+            for at in {each.header.acquired_at for stack in series.stacks.values() for each in stack.slices}:
+                kept[at].append(series)
     return [changed.get(series, series) for series in study]
 
 
@@ -69,18 +75,26 @@ def _misfit(series: "Series") -> _Misfit:
     )
 
 
-def _is_made_from(series: "Series", source: "Series") -> bool:
-    """Tell whether a series is further from the raw data than an earlier one that holds all that it shows.
+def _source(series: "Series", scans: Sequence["Series"]) -> "Series | None":
+    """Find an earlier scan that holds all that a series shows, and is nearer to the raw data.
 
-    Whatever time it bears, it is then no repeat: a repeat is marked as the first scan was.
+    Whatever time the series bears, it is then no repeat: a repeat is marked as the first scan was.
     """
-    own, theirs = series.header.technique, source.header.technique
-    if series.ruled or series.role != source.role or series.order < source.order:
-        return False
-    if own.processed and not theirs.processed:
-        return {*series.b_values} <= {*source.b_values} if series.role == Role.DWI else series.is_like(source)
-    is_further = own.derived and not theirs.derived and not own.trace_of_acquired
-    return is_further and series.role == Role.T2 and series.is_like(source)
+    own = series.header.technique
+    if series.ruled or not (own.processed or (own.derived and not own.trace_of_acquired)):
+        return None
+    for source in scans:
+        theirs = source.header.technique
+        if source.role != series.role or series.order < source.order:
+            continue
+        if not {*series.b_values} <= {*source.b_values}:
+            continue
+        if own.processed and not theirs.processed and (series.role == Role.DWI or series.is_like(source)):
+            return source
+        # The console's trace of several directions belongs to their scan.
+        if not theirs.derived and series.is_like(source) and not (series.b_values and series.is_with(source)):
+            return source
+    return None
 
 
 def _is_twin(series: "Series", other: "Series", is_timed: bool) -> bool:
@@ -100,7 +114,7 @@ def _is_twin(series: "Series", other: "Series", is_timed: bool) -> bool:
     sizes = np.maximum(np.linalg.norm(own, axis=1), 1e-6)
     names = [each.header.series_description for each in (series, other)]
     is_marked = any(len({bool(mark.search(name)) for name in names}) > 1 for mark in (_UNFILTERED, _FILTERED))
-    limit = SAME_PICTURE_FILTERED if is_marked else SAME_PICTURE
+    limit = SAME_IF_FILTERED if is_marked else SAME_IF_RENAMED if names[0] != names[1] else SAME_IF_RESENT
     return bool((np.linalg.norm(own - theirs, axis=1) <= limit * sizes).all())
 
 

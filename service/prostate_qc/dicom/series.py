@@ -143,7 +143,7 @@ def read_series(headers: Iterable[Header], rules: Rules = no_rules) -> list[Seri
     sources = [series for series in found if series.role == Role.DWI and len(series.b_values) > 1]
     found = [
         replace(series, role=Role.CALCULATED_DWI, content=Content.CALCULATED)
-        if any(_is_calculated_from(series, source) for source in sources)
+        if _may_be_calculated(series) and any(_is_calculated_from(series, source) for source in sources)
         else series
         for series in found
     ]
@@ -243,11 +243,8 @@ def _stacks(slices: list[Slice], role: Role) -> dict[float | None, Stack]:
     return {b_value: Stack.of(shell) for b_value, shell in by_shell(slices).items()}
 
 
-def _is_calculated_from(series: Series, source: Series) -> bool:
-    """With every name stripped, a calculated image is a derived lone b-value that its source lacks.
-
-    It bears its source's time, unless it was made afterwards, and then it says that it was processed.
-    """
+def _may_be_calculated(series: Series) -> bool:
+    """With every name stripped, a calculated image is a derived lone b-value that its source lacks."""
     technique = series.header.technique
     return (
         series.role == Role.DWI
@@ -255,9 +252,16 @@ def _is_calculated_from(series: Series, source: Series) -> bool:
         and not (series.ruled or technique.trace_of_acquired)
         and len(series.b_values) == 1
         and series.b_values[0] > LOW_B
-        and series.b_values[0] not in source.b_values
-        and (series.is_with(source) or (technique.processed and not source.header.technique.processed))
     )
+
+
+def _is_calculated_from(series: Series, source: Series) -> bool:
+    """It bears its source's time, or else is marked as further from the raw data than that."""
+    own, theirs = series.header.technique, source.header.technique
+    if series.b_values[0] in source.b_values:
+        return False
+    is_further = not theirs.derived and series.is_like(source)
+    return is_further or (own.processed and not theirs.processed) or series.is_with(source)
 
 
 def is_mr(series: Series) -> bool:

@@ -1,5 +1,6 @@
 """Which diffusion series belong to one acquisition, and which acquisitions are clinical ones."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -16,19 +17,16 @@ WEIGHTED_B = 300  # from here on an image is diffusion-weighted
 MIDDLE_B = (600, 1200)
 TENSOR_DIRECTIONS = 6
 MAX_SPLIT_GAP_S = 600
+NEIGHBOURS = 6  # scans either way that a series may belong to: more than an exam has, repeats included
 OTHER_WEIGHTING = 1.15  # brighter by this factor, which b-values 100 apart exceed and repeats do not reach
 
 
 @dataclass(eq=False)
 class DiffusionScan:
-    """One acquisition: the series that hold its acquired images, and the maps made from it.
-
-    `strays` are maps that may as well come from another scan of the study, and so are not judged.
-    """
+    """One acquisition: the series that hold its acquired images, and the maps made from it."""
 
     acquired: list[Series] = field(default_factory=list)
     maps: list[Series] = field(default_factory=list)
-    strays: list[Series] = field(default_factory=list)
 
     @property
     def members(self) -> list[Series]:
@@ -102,45 +100,52 @@ class DiffusionScan:
 
 
 def diffusion_scans(study: Sequence[Series]) -> list[DiffusionScan]:
-    """Group the diffusion series of a study, which come oldest first."""
+    """Group the diffusion series of a study, which come oldest first.
+
+    A map that could come from any of several scans is given to none.
+    """
     scans: list[DiffusionScan] = []
     for series in study:
         if series.role == Role.DWI:
-            if scan := next((scan for scan in reversed(scans) if _continues(scan, series)), None):
+            if scan := next(
+                (scan for scan in reversed(scans[-NEIGHBOURS:]) if _continues(scan, series)), None
+            ):
                 scan.acquired.append(series)
             else:
                 scans.append(DiffusionScan([series]))
     maps = [s for s in study if s.role in (Role.ADC, Role.CALCULATED_DWI) or s.content == Content.TENSOR_MAP]
     for series in sorted(maps, key=lambda series: (_is_afterthought(series), series.role != Role.ADC)):
-        sources = [scan for scan in scans if _may_come_from(series, scan)]
-        if sources := sources or [scan for scan in scans if _is_later_map_of(series, scan)]:
+        place = bisect(scans, series.order, key=lambda scan: scan.members[0].order)
+        near = scans[max(0, place - NEIGHBOURS) : place + NEIGHBOURS]
+        sources = [scan for scan in near if _may_come_from(series, scan)]
+        if sources := sources or [scan for scan in near if _is_later_map_of(series, scan)]:
             nearest = min(sources, key=lambda scan: _distance(series, scan))
-            is_certain = len(sources) == 1 or any(map(series.is_with, nearest.members))
-            (nearest.maps if is_certain else nearest.strays).append(series)
+            if len(sources) == 1 or any(map(series.is_with, nearest.members)):
+                nearest.maps.append(series)
         elif series.role != Role.OTHER:
-            scans.append(DiffusionScan(maps=[series]))
-    return sorted(scans, key=lambda scan: scan.members[0].order)
+            scans.insert(place, DiffusionScan(maps=[series]))
+    return scans
 
 
 def clinical(
     scans: Sequence[DiffusionScan],
 ) -> tuple[dict[DiffusionScan, Purpose], dict[DiffusionScan, Note]]:
-    """The purpose of each scan that counts as an attempt, and why each of the others does not."""
+    """Give the purpose of each scan that counts as an attempt, and why each of the others does not."""
     aside = {scan: note for scan in scans if (note := _research(scan))}
-    unsuspected = [scan for scan in scans if scan not in aside and not _named_tensor(scan)]
+    unsuspected = {scan for scan in scans if scan not in aside and not _named_tensor(scan)}
     if unsuspected:
         aside |= {scan: _TENSOR_NOTE for scan in scans if scan not in aside and scan not in unsuspected}
     rest = [scan for scan in scans if scan not in aside]
 
-    for_adc = [scan for scan in rest if scan.is_full and not _is_high_b(scan)]
-    for_adc = [scan for scan in for_adc if scan.has_middle_b or scan.is_unlabelled] or for_adc
+    for_adc = {scan for scan in rest if scan.is_full and not _is_high_b(scan)}
+    for_adc = {scan for scan in for_adc if scan.has_middle_b or scan.is_unlabelled} or for_adc
     highest_b = max((b_value for scan in for_adc for b_value in scan.b_values), default=MIDDLE_B[1])
+    alone = all(map(_is_high_b, rest))
     purposes = {}
     for scan in rest:
         above_the_rest = not scan.is_full and min(scan.b_values, default=0) > max(highest_b, 900)
         if _is_high_b(scan) or above_the_rest:
             gives_adc = scan.is_full or scan.images()[0].adc
-            alone = all(_is_high_b(other) for other in rest)
             purposes[scan] = Purpose.ADC if gives_adc and alone else Purpose.HIGH_B
         elif scan in for_adc or not for_adc or any(series.ruled for series in scan.acquired):
             purposes[scan] = Purpose.ADC
@@ -180,13 +185,11 @@ def _named_tensor(scan: DiffusionScan) -> bool:
 
 def _continues(scan: DiffusionScan, series: Series) -> bool:
     last = scan.acquired[-1]
-    if not series.is_like(last):
+    if series.seconds_from(last) > MAX_SPLIT_GAP_S or not series.is_like(last):
         return False
     if set(series.b_values) & set(scan.b_values):  # a repeat, unless it is the trace of those directions
         derived = {each.header.technique.derived for each in (last, series)}
         return len(derived) == 2 and _is_directional(last) != _is_directional(series) and series.is_with(last)
-    if series.seconds_from(last) > MAX_SPLIT_GAP_S:
-        return False
     if not series.b_values or not scan.b_values:
         return _continues_unlabelled(scan, series)
     # Once a scan can give an ADC map, a b-value beyond either end of it is an acquisition of its own.

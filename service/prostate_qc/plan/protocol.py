@@ -33,6 +33,12 @@ def protocol_notes(
     return notes
 
 
+def telling_series(study: Sequence[Series]) -> list[Series]:
+    """Narrow a study to the series that `protocol_notes` looks for: a second plane, and the highest b."""
+    highest = max(study, key=lambda series: max(series.b_values, default=0), default=None)
+    return list(filter(None, [next(filter(is_second_plane, study), None), highest]))
+
+
 def _t2(t2: Series, study: Sequence[Series]) -> Iterator[Departure]:
     yield from _slices(t2, "T2", max_thickness_mm=3, field_cm=(12, 20))
     match acquired_pixel_mm(t2):

@@ -53,7 +53,7 @@ def test_real_images_show_the_same_when_denoised_but_not_when_moved_or_holed(dat
     for change, name, count in [
         (lambda plane: ndimage.gaussian_filter(plane, 0.6).round(), "DWI smooth", 1),
         (lambda plane: plane * np.linspace(0.7, 1.3, len(plane))[:, None], "DWI_ND", 1),
-        (lambda plane: np.roll(plane, 2, axis=1), "DWI", 2),
+        (lambda plane: np.roll(plane, 2, axis=1), first[0].SeriesDescription, 2),
         (holed, "DWI", 2),
     ]:
         second = again(repainted(series(), change), 7, SeriesDescription=name)
@@ -95,6 +95,7 @@ def test_the_same_pictures_are_a_repeat_if_their_times_differ_or_are_not_stated(
         {"ImageType": ["DERIVED", "SECONDARY", "SCREEN SAVE"]},
         {"ImageType": ["DERIVED", "SECONDARY", "MPR"]},
         {"ImageType": ["DERIVED", "SECONDARY"]},
+        {"ImageType": ["DERIVED", "PRIMARY"]},
         {"ImageType": ["DERIVED", "PRIMARY"], "SeriesDescription": "tra_MIP_TRA"},
         {"ImageType": ["DERIVED", "PRIMARY"], "SeriesDescription": "Subtraction"},
     ],
