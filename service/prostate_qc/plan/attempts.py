@@ -15,7 +15,7 @@ from prostate_qc.plan import identity
 from prostate_qc.plan.acquisitions import MIDDLE_B, WEIGHTED_B, DiffusionScan, clinical, diffusion_scans
 from prostate_qc.plan.facts import scan_facts
 from prostate_qc.plan.pairing import USEFUL_DEPTH_MM, Pairing, is_survey, makeshift_ways
-from prostate_qc.plan.protocol import is_second_plane, protocol_notes
+from prostate_qc.plan.protocol import is_second_plane, protocol_notes, telling_series
 from prostate_qc.plan.scans import MAY_BE_CUT, T2, Attempt, PlannedScan
 from prostate_qc.results import Note, Purpose, Recommendation, Role, SeriesDocument, StudyState
 
@@ -97,6 +97,10 @@ class Plan:
         return [series for series in self.pelvic if series.role == Role.T2]
 
     @cached_property
+    def _telling(self) -> list[Series]:
+        return telling_series(self.pelvic)
+
+    @cached_property
     def _unreadable(self) -> list[Note]:
         """Such a DWI may be the scan that will be read, so no other may be accepted in its place."""
         return [fault for series in self.pelvic if _is_unreadable_dwi(series) for fault in series.faults]
@@ -123,7 +127,7 @@ class Plan:
             images=images,
             t2=self._t2(t2, dwi.stack) if t2 else None,
             same_frame=not t2 or same_frame(t2.header, dwi.header),
-            protocol=protocol_notes(t2, dwi, scan.b_values, purpose, self.pelvic),
+            protocol=protocol_notes(t2, dwi, scan.b_values, purpose, self._telling),
         )
 
     def _t2(self, series: Series, dwi: Stack | None = None) -> T2:
