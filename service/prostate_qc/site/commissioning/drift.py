@@ -17,7 +17,10 @@ from prostate_qc.store.blinding import Sight
 from prostate_qc.store.scanners import Scanner
 from prostate_qc.store.tables import Figure, Scan
 
-FALSE_ALARMS_PER_EXAM = 1 / 1000  # over all charts
+# Over all charts. Windows overlap, so such windows come in runs, and in simulation under half of them raise a
+# new flag: that keeps false alarms under one in 1,000 exams.
+CHANCE_PER_EXAM = 1.5 / 1000
+HARDWARE_SHARE = 0.75
 FIRST_SCANS, LATEST_SCANS = 2 * FULL_BASELINE, 100  # with room for repeats and a second DWI in each exam
 
 
@@ -35,10 +38,11 @@ class ControlChart(Value):
 
 
 def chances() -> dict[str, float]:
-    """Share out the false alarms by check: half for those of signal and coil, which hardware moves most."""
+    """Share out the chance of a false alarm by check. Most goes to signal and coil, which hardware moves."""
     of_hardware = {code: check.cause in (Cause.NOISE, Cause.COIL) for code, check in catalogue().items()}
     kinds = list(of_hardware.values())
-    return {code: FALSE_ALARMS_PER_EXAM / 2 / kinds.count(kind) for code, kind in of_hardware.items()}
+    shares = {True: HARDWARE_SHARE, False: 1 - HARDWARE_SHARE}
+    return {code: CHANCE_PER_EXAM * shares[kind] / kinds.count(kind) for code, kind in of_hardware.items()}
 
 
 def charts(session: Session, scanner: str, sight: Sight) -> list[ControlChart]:

@@ -29,7 +29,7 @@ def test_the_limit_is_that_of_the_exact_test(baseline):
     assert chance_of(least) <= 1e-4 < chance_of(least - 1)
 
 
-@pytest.mark.parametrize(("steady", "least_within_ten"), [(30, 0.6), (100, 0.8)])
+@pytest.mark.parametrize(("steady", "least_within_ten"), [(30, 0.7), (100, 0.9)])
 def test_a_loss_of_signal_is_flagged_within_ten_exams(steady, least_within_ten):
     rng, chance = np.random.default_rng(steady), chances()["dwi_noise"]
     runs = np.array([flagged(-signal_over_noise(rng, steady, 40), chance)[steady:] for _ in range(1000)])

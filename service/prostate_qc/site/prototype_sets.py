@@ -1,1 +1,0 @@
-from prostate_qc.site.criteria import active_sets, criteria_for  # noqa: F401
