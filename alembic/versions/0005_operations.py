@@ -44,6 +44,7 @@ def create_senders():
             reason, count, last_refused_at
         FROM refusals"""
     )
+    op.drop_table("refusals")
 
 
 def create_retention():

@@ -10,9 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from prostate_qc.assess.prototypes import PrototypeSet
-from prostate_qc.measure.bundle import DEFAULT_BUNDLE, PROTONET, PROTOTYPES
+from prostate_qc.measure.bundle import DEFAULT_BUNDLE, PROTONET, PROTOTYPES, embedder_version, write_manifest
 from prostate_qc.measure.protonet.network import ProtoNet
-from prostate_qc.measure.protonet_version import embedder_version
 from prostate_qc.simulation.phantom_exam import PhantomExam
 from tests.harness.browser import chromium, signed_in
 from tests.harness.service import Service
@@ -44,15 +43,17 @@ def adapted(tmp_path_factory):
                 {"name": "a.csv", "mimeType": "", "buffer": sheet.encode()}
             )
             page.get_by_role("button", name="Import").click()
-            expect(page.get_by_text("5 × v1 4 or more, 4 × v1 under 4")).to_be_visible()
-            page.get_by_role("button", name="under 4").click()
+            expect(page.get_by_text("9 added, 0 replaced")).to_be_visible()
+            page.get_by_role("button", name="Start grading").click()
+            page.get_by_role("button", name="2 poor").click()
+            expect(page.get_by_text("5 × 4 or more, 5 × under 4")).to_be_visible()
             page.get_by_role("link", name="build a prototype set").click()
             page.get_by_role("button", name="Build a set").click()
             expect(page.locator("#adaptation-1")).to_contain_text("Leave one patient out")
             page.get_by_role("button", name="Activate").click()
             expect(page.get_by_role("button", name="Roll back")).to_be_visible()
             page.goto(f"{service.url}/assessments/{scans[0]['id']}")
-            expect(page.get_by_role("button", name="4 or more")).to_have_attribute("aria-pressed", "true")
+            expect(page.get_by_role("button", name="5 optimal")).to_have_attribute("aria-pressed", "true")
         yield service, [scan["id"] for scan in scans]
 
 
@@ -74,6 +75,7 @@ def test_after_ten_labelled_exams_the_eleventh_gets_a_pi_qual_answer(adapted):
 def test_with_a_new_model_the_support_scans_are_embedded_again(adapted, tmp_path):
     service, _ = adapted
     before = service.http.get("/api/v1/adaptations/1").json()
+    service.http.patch("/api/v1/scanners/MR1", json={"validated": True}).raise_for_status()
 
     # Negating every embedding keeps all cosines, but a stale embedding would now point the wrong way.
     bundle = shutil.copytree(DEFAULT_BUNDLE, tmp_path / "bundle")
@@ -82,12 +84,15 @@ def test_with_a_new_model_the_support_scans_are_embedded_again(adapted, tmp_path
         for parameter in network.project.parameters():
             parameter.neg_()
     network.save(bundle / PROTONET)
+    write_manifest(bundle, PROTONET)
     vectors = PrototypeSet.load(bundle / PROTOTYPES).vectors()
     prototypes = PrototypeSet.from_means(-vectors, np.array([False, True]), embedder_version(bundle))
     (bundle / PROTOTYPES).write_text(prototypes.model_dump_json())
+    write_manifest(bundle, PROTOTYPES)
     service.stop()
     service.settings["bundle"] = str(bundle)
     service.start()
+    assert service.http.get("/api/v1/scanners").json()[0]["lapse"].startswith("The model changed")
 
     after = eventually(
         lambda: (found := service.http.get("/api/v1/adaptations/1").json())["review"] and found

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Mapped, Session, column_property, mapped_column
 
 from prostate_qc.results import Bounds, Limits, Remedy, Value
@@ -13,7 +13,6 @@ from prostate_qc.store.database import upsert
 from prostate_qc.store.tables import Study, Visit
 from prostate_qc.store.validations import Validation
 
-REFUSALS_KEPT = 100
 WATCHED = timedelta(days=1)  # exams that a program may still be waiting on
 
 
@@ -61,16 +60,6 @@ class Scanner(Base):
         .limit(1)
         .scalar_subquery()
     )
-
-
-class Refusal(Base):
-    __tablename__ = "refusals"
-
-    calling_ae: Mapped[str] = mapped_column(primary_key=True)
-    host: Mapped[str] = mapped_column(primary_key=True)
-    reason: Mapped[str]
-    count: Mapped[int]
-    last_refused_at: Mapped[datetime]
 
 
 class ScannerProfile(Value):
@@ -137,20 +126,3 @@ def split_off(session: Session, name: str, parent: str) -> None:
         name=name, shadow=was.shadow, remedies=was.remedies, limits=was.limits
     )
     session.execute(new.on_conflict_do_nothing())
-
-
-def note_refusal(session: Session, calling_ae: str, host: str, reason: str) -> None:
-    """Only the latest `REFUSALS_KEPT` senders are kept, since anyone on the network can cause a refusal."""
-    latest = {"reason": reason, "last_refused_at": now()}
-    first = upsert(session, Refusal).values(calling_ae=calling_ae, host=host, count=1, **latest)
-    again = {"count": Refusal.count + 1, **latest}
-    session.execute(first.on_conflict_do_update(index_elements=["calling_ae", "host"], set_=again))
-    newest = select(Refusal.last_refused_at).order_by(Refusal.last_refused_at.desc())
-    too_old = newest.offset(REFUSALS_KEPT).limit(1).scalar_subquery()
-    session.execute(delete(Refusal).where(Refusal.last_refused_at <= too_old))
-
-
-def refusals(session: Session, since: datetime | None = None) -> list[Refusal]:
-    """Newest first."""
-    query = select(Refusal).order_by(Refusal.last_refused_at.desc())
-    return list(session.scalars(query.where(Refusal.last_refused_at > since) if since else query))

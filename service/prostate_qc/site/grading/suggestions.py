@@ -5,14 +5,15 @@ from sqlalchemy import ColumnElement, Select, Text, cast, exists, select
 from sqlalchemy.orm import Session, contains_eager, undefer
 
 from prostate_qc.assess.prototypes import varied
-from prostate_qc.results import AttemptState, Role
+from prostate_qc.results import AttemptState
 from prostate_qc.site.grading.labels import Label, is_for
 from prostate_qc.site.installed import Installed
 from prostate_qc.site.tasks import Task
 from prostate_qc.store.blinding import Sight
-from prostate_qc.store.tables import Assessment, Scan, Study
+from prostate_qc.store.tables import Assessment, Scan, Study, Visit
 
-SUGGESTED_FROM_LATEST = 500
+LATEST_EXAMS = 2000
+SUGGESTED_FROM_LATEST = 200
 TYPICAL_GLAND_ML = 50
 
 
@@ -28,7 +29,7 @@ def reading_list(
     by_others = ungraded.where(Assessment.id.in_(select(Label.assessment_id).where(is_for(tasks))))
     found = [
         *session.scalars(by_others.limit(count)),
-        *session.scalars(ungraded.where(_is_current()).limit(count)),
+        *session.scalars(ungraded.where(_is_recent(scanner)).limit(count)),
     ]
     return list({each.scan_id: each for each in found}.values())[:count]
 
@@ -50,7 +51,7 @@ def suggestions(
         return reading_list(session, tasks, reader, scanner, count)
     usable = (
         _with_images(scanner)
-        .where(_is_current(), Assessment.embedder_version == models.embedder_version, sight.seen)
+        .where(_is_recent(scanner), Assessment.embedder_version == models.embedder_version, sight.seen)
         .options(undefer(Assessment.embedding))
         .limit(SUGGESTED_FROM_LATEST)
     )
@@ -66,14 +67,20 @@ def _with_images(scanner: str | None) -> Select[Assessment]:
     query = select(Assessment).join(Assessment.scan).join(Assessment.study)
     query = query.options(contains_eager(Assessment.scan), contains_eager(Assessment.study).defer(Study.body))
     query = query.where(Assessment.has_pixels, Assessment.published_at.is_not(None), ~Scan.retired)
-    query = query.where(cast(Assessment.state, Text) == AttemptState.ASSESSED.value)  # shuns a useless index
+    # The casts hide two indexes, which SQLite would walk from end to end instead of the narrow ones.
+    query = query.where(cast(Assessment.state, Text) == AttemptState.ASSESSED.value)
+    query = query.where(cast(Scan.scanner, Text) == scanner) if scanner else query
+    return query.order_by(Scan.received_at.desc())
+
+
+def _is_recent(scanner: str | None) -> ColumnElement[bool]:
+    """Make the condition for the current assessments of the latest exams."""
+    latest = select(Study.id).order_by(Study.last_received_at.desc())
     if scanner:
-        return query.where(Scan.scanner == scanner, Scan.role == Role.DWI).order_by(Scan.received_at.desc())
-    return query.order_by(Scan.id.desc())
-
-
-def _is_current() -> ColumnElement[bool]:
-    return Assessment.superseded_at.is_(None)
+        latest = select(Visit.study_id).filter_by(scanner=scanner).order_by(Visit.received_at.desc())
+    return Assessment.study_id.in_(latest.limit(LATEST_EXAMS).correlate(None)) & Assessment.superseded_at.is_(
+        None
+    )
 
 
 def _is_graded(tasks: list[Task], reader: str) -> ColumnElement[bool]:
