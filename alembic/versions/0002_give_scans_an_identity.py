@@ -100,7 +100,13 @@ def create_tables():
     )
     for table, indexes in {
         "visits": ["scanner scanned_at", "scanner received_at"],
-        "scans": ["study_id", "scanned_at", "scanner scanned_at", "scanner role received_at"],
+        "scans": [
+            "study_id",
+            "scanned_at",
+            "scanner scanned_at",
+            "scanner role received_at",
+            "scanner role live received_at",
+        ],
         "figures": ["code value", "code status"],
         "t2_assessments": ["study_id", "scan_id", "state", "published_at"],
         "assessments": ["scan_id", "state", "awaits_pacs"],

@@ -158,6 +158,7 @@ class Scan(Base):
     __tablename__ = "scans"
     __table_args__ = (
         Index(None, "scanner", "role", "received_at"),
+        Index(None, "scanner", "role", "live", "received_at"),
         Index(None, "scanner", "scanned_at"),
         {"sqlite_autoincrement": True},
     )
