@@ -45,7 +45,8 @@ def test_every_check_has_a_dicom_code_and_a_fault_to_prove_it():
     checks = checks_of(T2Check)
     assert {check.dicom_code for check in checks} <= {*codes.cid6314.dir(), *codes.cid6315.dir()}
     assert {check.code for check in checks} == {fault.check for fault in T2_FAULTS.values()} | {"t2_gas"}
-    assert {code for check in checks for code in check.mimics} <= {check.code for check in checks}
+    for place, check in enumerate(checks):
+        assert set(check.mimics) <= {later.code for later in checks[place + 1 :]}
     assert {point for check in checks for point in check.pi_qual} == {
         "t2_signal",
         "t2_structures",

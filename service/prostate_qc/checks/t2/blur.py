@@ -17,7 +17,7 @@ class Blur(T2Check):
         text="ask the patient to keep still, and check the matrix, the echo train and any smoothing filter",
     )
     cause = Cause.RESOLUTION
-    pi_qual = ("t2_structures",)
+    pi_qual = ("t2_structures", "t2_artefacts")
     precedence = 45
 
     def measure(self, evidence: T2Evidence) -> Reading:

@@ -13,9 +13,9 @@ class Coil(T2Check):
     dicom_code = "CoilSelectionConcern"
     step = Note(code="check_coils", text="check that every coil is plugged in, selected and over the pelvis")
     cause = Cause.COIL
-    pi_qual = ("t2_signal",)
+    pi_qual = ("t2_signal", "t2_structures")
     precedence = 15
-    mimics = ("t2_noise", "t2_motion", "t2_ghosts", "t2_wrap", "t2_blur")
+    mimics = ("t2_void", "t2_gas", "t2_noise", "t2_motion", "t2_ghosts", "t2_wrap", "t2_blur")
 
     def measure(self, evidence: T2Evidence) -> Reading:
         """Compare the fat on opposite sides. The front is always dark with a coil in the rectum."""

@@ -20,7 +20,17 @@ class DroppedSlice(T2Check):
     )
     pi_qual = ("t2_signal", "t2_artefacts")
     precedence = 12
-    mimics = ("t2_coil", "t2_motion", "t2_ghosts", "t2_wrap", "t2_stagger", "t2_noise", "t2_blur")
+    mimics = (
+        "t2_void",
+        "t2_gas",
+        "t2_coil",
+        "t2_motion",
+        "t2_ghosts",
+        "t2_wrap",
+        "t2_stagger",
+        "t2_noise",
+        "t2_blur",
+    )
 
     def measure(self, evidence: T2Evidence) -> Reading:
         """Compare each slice with its neighbours."""

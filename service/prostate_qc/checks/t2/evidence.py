@@ -1,5 +1,6 @@
 """What the checks of a T2 are given."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -8,7 +9,7 @@ from prostate_qc.checks.check import Check, Reading
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.measure.t2.damage import Damage
 from prostate_qc.measure.t2.spectrum import Spectra
-from prostate_qc.measure.t2.surroundings import Surroundings
+from prostate_qc.measure.t2.surroundings import Pocket, Surroundings
 from prostate_qc.measure.t2.view import View, as_magnitude, assumed_gland
 from prostate_qc.results import Place, Role, ScanProtocol
 
@@ -63,11 +64,15 @@ def place_at(point_mm: Array, radius_mm: float | None = None) -> Place:
     return Place(image="T2", point_mm=point_mm.tolist(), radius_mm=radius_mm)
 
 
+def place_of(pocket: Pocket) -> Place | None:
+    """Ring a pocket, as if it were a ball."""
+    radius_mm = 4 + 10 * (3 * pocket.volume_ml / (4 * math.pi)) ** (1 / 3)
+    return None if pocket.point_mm is None else place_at(pocket.point_mm, radius_mm)
+
+
 class T2Check(Check[T2Evidence]):
     role = Role.T2
-    mimics: ClassVar[
-        tuple[str, ...]
-    ] = ()  # later checks that this fault sets off, though they are not its cause
+    mimics: ClassVar[tuple[str, ...]] = ()  # checks later in precedence that this fault may set off
 
 
 class ArtefactCheck(T2Check):
@@ -75,7 +80,7 @@ class ArtefactCheck(T2Check):
 
     kind: ClassVar[str]
     unit = "%"
-    pi_qual = ("t2_artefacts",)
+    pi_qual = ("t2_artefacts", "t2_structures")
 
     def measure(self, evidence: T2Evidence) -> Reading:
         """Measure the false detail of this kind, as a percentage of the gland's signal."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prostate_qc.checks.check import Checked, Judgement, Reading
-from prostate_qc.checks.t2.evidence import T2Check, T2Evidence, place_at
+from prostate_qc.checks.t2.evidence import T2Check, T2Evidence, place_of
 from prostate_qc.results import Bounds, Cause, CheckStatus, Limits, Note
 
 
@@ -23,13 +23,12 @@ class Gas(T2Check):
             return None
         if evidence.has_endorectal_coil:
             return Reading(0.0)
-        volume_ml, point_mm = evidence.surroundings.gas()
+        gas = evidence.surroundings.gas()
         advice = (
-            f"There is {volume_ml:.0f} ml of gas behind the gland, which may distort the DWI. Before running "
-            "it, ask the patient to pass the gas or empty the rectum, or run the phase from left to right."
+            f"There is {gas.volume_ml:.0f} ml of gas behind the gland, which may distort the DWI. Before "
+            "running it, ask the patient to pass the gas or to empty the rectum."
         )
-        place = None if point_mm is None else place_at(point_mm, 4 + 6.2 * volume_ml ** (1 / 3))
-        return Reading(volume_ml, place, step=Note(code="gas_before_dwi", text=advice))
+        return Reading(gas.volume_ml, place_of(gas), step=Note(code="gas_before_dwi", text=advice))
 
     def judge(self, reading: Reading, evidence: T2Evidence, limits: Limits) -> Judgement:
         """Pass, since a rectum full of gas often gives a sound DWI."""

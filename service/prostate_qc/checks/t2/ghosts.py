@@ -13,7 +13,7 @@ class Ghosts(ArtefactCheck):
     fault = "Ghosts lie over the gland on the T2, at {value:.0f} % of its signal."
     step = Note(
         code="against_ghosts",
-        text="strap the belly, put a saturation band over what moves, and run the phase from left to right",
+        text="put a saturation band over what moves, and run the phase left to right with oversampling",
     )
     precedence = 32
-    mimics = ("t2_motion", "t2_wrap")
+    mimics = ("t2_wrap",)

@@ -15,6 +15,5 @@ class Motion(ArtefactCheck):
         code="keep_still", text="make the patient comfortable, and ask him to keep still and breathe gently"
     )
     cause = Cause.MOTION
-    pi_qual = ("t2_artefacts", "t2_structures")
     precedence = 30
     mimics = ("t2_ghosts", "t2_wrap", "t2_stagger", "t2_noise", "t2_blur")

@@ -14,7 +14,7 @@ class Noise(T2Check):
     fault = "The T2 is too noisy: its noise is {value:.0f} % of the signal in the gland."
     step = Note(code="more_averages", text="add averages, and check that the coil lies over the pelvis")
     cause = Cause.NOISE
-    pi_qual = ("t2_signal",)
+    pi_qual = ("t2_signal", "t2_structures")
     precedence = 40
     mimics = ("t2_blur", "t2_stagger")
 

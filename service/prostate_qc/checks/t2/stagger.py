@@ -18,7 +18,7 @@ class Stagger(T2Check):
     )
     step = Motion.step
     cause = Cause.MOTION
-    pi_qual = ("t2_artefacts",)
+    pi_qual = ("t2_artefacts", "t2_structures")
     precedence = 42
 
     def measure(self, evidence: T2Evidence) -> Reading:

@@ -16,9 +16,19 @@ class Stripes(T2Check):
         code="find_interference",
         text="shut the door, remove loose metal and reseat the cables; call service if the stripes stay",
     )
-    pi_qual = ("t2_artefacts",)
+    pi_qual = ("t2_artefacts", "t2_structures")
     precedence = 11
-    mimics = ("t2_dropped_slice", "t2_motion", "t2_ghosts", "t2_wrap", "t2_stagger", "t2_noise", "t2_blur")
+    mimics = (
+        "t2_void",
+        "t2_gas",
+        "t2_dropped_slice",
+        "t2_motion",
+        "t2_ghosts",
+        "t2_wrap",
+        "t2_stagger",
+        "t2_noise",
+        "t2_blur",
+    )
 
     def measure(self, evidence: T2Evidence) -> Reading:
         """Measure the wave that stands out most from the anatomy."""

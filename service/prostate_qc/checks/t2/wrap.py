@@ -16,4 +16,3 @@ class Wrap(ArtefactCheck):
         text="add phase oversampling or widen the field of view, with the arms out of it",
     )
     precedence = 34
-    mimics = ("t2_motion", "t2_ghosts")

@@ -11,8 +11,7 @@ LONE_SLICE = 0.55  # one ruined slice among sound ones counts this much: enough 
 KINDS = ("motion", "ghosts", "wrap")
 CLEAR_ECHO = (0.05, 0.12)  # sound scans read up to 0.03
 ECHO_BEYOND_MOTION = (0.2, 0.4)  # the shots of a moving patient leave copies of up to about 0.2
-ALIAS = 0.7  # a copy nearly as bright as the image is a field of view too small, not an unsteady echo
-ARTEFACT_PER_ECHO = 0.3  # the median on simulated ghosts
+ARTEFACT_PER_ECHO = 0.3  # about what a ghost leaves over a gland
 
 
 class Finding(NamedTuple):
@@ -20,6 +19,16 @@ class Finding(NamedTuple):
 
     value: float
     slice: int
+
+
+class Echo(NamedTuple):
+    """A shifted copy of a slice: its share of the slice's brightness, and its shift in fields of view."""
+
+    brightness: float
+    shift: float
+
+
+ALIAS = Echo(0.48, 0.3)  # so bright and far a copy is a field of view too small, not an unsteady signal
 
 
 @dataclass(frozen=True)
@@ -31,19 +40,18 @@ class Damage:
     blur_mm: Finding
     kinds: dict[str, float]
 
-    def artefact_by_kind(self, echo: float) -> dict[str, float]:
+    def artefact_by_kind(self, echo: Echo) -> dict[str, float]:
         """Give the artefact whole to its likeliest kind, and to the others in proportion.
 
-        `echo` is the brightness of a copy of the whole slice. The network sees too little of the slice to
-        tell such a copy from tissue that is folded in, and misses one that falls beside the gland.
+        The network sees too little of a slice to tell a copy of it from tissue that is folded in, and misses
+        a copy that falls beside the gland. The slice's `echo` settles both.
         """
         motion, ghosts, wrap = (self.kinds[kind] for kind in KINDS)
-        is_copy = float(np.interp(echo, CLEAR_ECHO, (0, 1)))
-        copy = ghosts + is_copy * wrap + float(np.interp(echo, ECHO_BEYOND_MOTION, (0, 2)))
-        is_alias = echo >= ALIAS and wrap > ghosts
-        odds = np.array([motion, (1 - is_alias) * (0.3 + 0.7 * is_copy) * copy, 0])
-        odds[2] = (1 - is_copy) * (wrap + 0.7 * ghosts) + is_alias * copy
-        size = max(self.artefact.value, ARTEFACT_PER_ECHO * echo)
+        overlay = ghosts + wrap + np.interp(echo.brightness, ECHO_BEYOND_MOTION, (0, 2)) * (1 - motion)
+        is_alias = echo.brightness >= ALIAS.brightness and echo.shift >= ALIAS.shift
+        is_ghost = 0 if is_alias else np.interp(echo.brightness, CLEAR_ECHO, (0, 1))
+        odds = np.array([motion, is_ghost * overlay, (1 - is_ghost) * overlay])
+        size = max(self.artefact.value, ARTEFACT_PER_ECHO * echo.brightness)
         return dict(zip(KINDS, (size * (odds / odds.max()) ** 2).tolist(), strict=True))
 
 

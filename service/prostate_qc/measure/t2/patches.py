@@ -12,15 +12,17 @@ CELLS = 8  # along each side of the network's maps
 _MIDDLE = slice(40, 88)  # 36 mm, most of it gland
 
 
-def patch_of(image: Array, centre_px: Array, pixel_mm: Array) -> Array:
+def patch_of(
+    image: Array, centre_px: Array, pixel_mm: Array, side_mm: float = PATCH_MM, count: int = PATCH_PX
+) -> Array:
     """Resample a slice round `centre_px`. That and `pixel_mm` are (x, y). It is mirrored beyond its edges."""
-    half = PATCH_MM / 2 / pixel_mm
+    half = side_mm / 2 / pixel_mm
     first, last = centre_px + 0.5 - half, centre_px + 0.5 + half
     margin = int(np.ceil(max(0, *-first, *(last - image.shape[::-1]))))
     padded = np.pad(image, margin, "symmetric") if margin else image
     (left, top), (right, bottom) = np.maximum(first + margin, 0), last + margin
     picture = Image.fromarray(np.ascontiguousarray(padded, np.float32))
-    return np.asarray(picture.resize((PATCH_PX,) * 2, Image.Resampling.BICUBIC, (left, top, right, bottom)))
+    return np.asarray(picture.resize((count, count), Image.Resampling.BICUBIC, (left, top, right, bottom)))
 
 
 def signal_of(patch: Array) -> float:

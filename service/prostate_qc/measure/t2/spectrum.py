@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from prostate_qc.imaging.volume import Array
-from prostate_qc.measure.t2.damage import Finding, over_the_gland
+from prostate_qc.measure.t2.damage import Echo, Finding, over_the_gland
 from prostate_qc.measure.t2.patches import contrast_of
 from prostate_qc.measure.t2.view import View
 
@@ -31,8 +31,8 @@ class Spectra:
         x_mm, y_mm, _ = view.image.grid.spacing_mm
         self._along_y, self._along_x = np.abs(fft.fftfreq(height, y_mm)), fft.rfftfreq(width, x_mm)
 
-    def echo(self) -> float:
-        """Measure the brightness of the strongest shifted copy of the image, as a share of the image's own.
+    def echo(self) -> Echo:
+        """Find the brightest shifted copy of the image.
 
         A copy ripples the spectrum along its shift, so it is a peak in the spectrum's own spectrum.
         """
@@ -54,16 +54,16 @@ class Spectra:
         return over_the_gland(np.array([_spike(power, weights) for power in self._power]), self._view.read)
 
 
-def _ripple(logs: Array, per_mm: Array, shifts_mm: Array) -> float:
+def _ripple(logs: Array, per_mm: Array, shifts_mm: Array) -> Echo:
     """Find the strongest ripple in a spectrum's logarithm. A faint copy's is twice its brightness."""
     far = shifts_mm[shifts_mm >= NEAREST_GHOST_MM]
     if not far.size or logs.size < 2 * NEIGHBOURS:
-        return 0.0
+        return Echo(0.0, 0.0)
     ripples = (logs - ndimage.gaussian_filter1d(logs, 6, mode="mirror"))[per_mm > 1 / WIDEST_STRIPE_MM]
     waves = np.cos(2 * np.pi * far[:, None] * per_mm[per_mm > 1 / WIDEST_STRIPE_MM])
     products, norms = np.abs(waves @ ripples), (waves**2).sum(1)
     best = (products**2 / norms).argmax()
-    return float(products[best] / norms[best] / 2)
+    return Echo(min(float(products[best] / norms[best] / 2), 1.0), float(far[best] / (2 * far[-1])))
 
 
 def _spike(power: Array, weights: Array) -> float:

@@ -10,6 +10,7 @@ from prostate_qc.measure.t2.view import LEAST_AREA, View
 
 FARTHEST_PX = 26  # 20 mm
 LEAST_SLICES = 5
+LONE_JUMP = 0.3  # a single step in the stack counts this much: it spoils one pair of slices, not all
 NEIGHBOURS_MM = 12.0  # either side, to compare a slice's brightness with
 FLAT = 0.25  # of the usual contrast; sound slices keep over 0.4
 # Unlikeness of adjacent slices, over that of slices two apart. Sound scans have about 0.45 for both pairings.
@@ -35,7 +36,9 @@ def _within_slices_mm(spectra: Array) -> float:
     matches = fft.fftshift(fft.irfft2(spectra[1:] * spectra[:-1].conj()), (1, 2))
     near = slice(PATCH_PX // 2 - FARTHEST_PX, PATCH_PX // 2 + FARTHEST_PX + 1)
     steps_mm = PIXEL_MM * np.array([_peak(match[near, near]) for match in matches])
-    return float(np.median(np.linalg.norm(np.diff(steps_mm, axis=0), axis=1)) / 2)
+    zigzag_mm = np.median(np.linalg.norm(np.diff(steps_mm, axis=0), axis=1)) / 2
+    jump_mm = np.linalg.norm(steps_mm - np.median(steps_mm, 0), axis=1)[2:-2].max(initial=0)
+    return float(max(zigzag_mm, LONE_JUMP * jump_mm))
 
 
 def _across_slices(spectra: Array) -> float:

@@ -103,6 +103,12 @@ def dropped_slice(t2: Volume, gland: Volume, percent: float, rng: Rng) -> Volume
     return _dimmed(t2, gland, gain, rng)
 
 
+def void(t2: Volume, gland: Volume, diameter_mm: float, rng: Rng) -> Volume:
+    """Take the signal out of a ball in the gland, as metal does."""
+    centre = np.argwhere(_inside(t2, gland)).mean(0) + rng.uniform(-4, 4, 3) / t2.grid.spacing_mm[::-1]
+    return _hollowed(t2, gland, centre, diameter_mm / 2, rng)
+
+
 def dead_coil(t2: Volume, gland: Volume, percent: float, rng: Rng) -> Volume:
     """Take a share of the signal from the back or the front, fading in across the pelvis."""
     rows = np.arange(t2.grid.shape[1]) - _inside(t2, gland).sum((0, 2)).argmax()
@@ -147,9 +153,14 @@ def pure_noise(t2: Volume, gland: Volume, _: float, rng: Rng) -> Volume:
 def with_gas(t2: Volume, gland: Volume, volume_ml: float, rng: Rng) -> Volume:
     """Put a ball of gas just behind the gland. That is no fault of the T2, but a threat to the DWI."""
     inside, radius_mm = np.argwhere(_inside(t2, gland)), 6.2 * volume_ml ** (1 / 3)
-    spacing_mm = t2.grid.spacing_mm[::-1]
     centre = inside.mean(0)
-    centre[1] = inside[:, 1].max() + (radius_mm + 2) / spacing_mm[1]
+    centre[1] = inside[:, 1].max() + (radius_mm + 2) / t2.grid.spacing_mm[1]
+    return _hollowed(t2, gland, centre, radius_mm, rng)
+
+
+def _hollowed(t2: Volume, gland: Volume, centre: Array, radius_mm: float, rng: Rng) -> Volume:
+    """Leave only noise in a ball, whose centre is an index (z, y, x)."""
+    spacing_mm = t2.grid.spacing_mm[::-1]
     lines = zip(np.ogrid[tuple(slice(count) for count in t2.grid.shape)], centre, spacing_mm, strict=True)
     distance_mm = np.sqrt(sum(((line - at) * step) ** 2 for line, at, step in lines))
     return _dimmed(t2, gland, np.clip(distance_mm - radius_mm + 0.5, 0, 1), rng)
@@ -182,6 +193,7 @@ T2_FAULTS = {
         T2Fault(wrap, "t2_wrap", "%", (5, 20, 40, 70, 100), 5, 70),
         T2Fault(stagger, "t2_stagger", "mm", (0.5, 1, 2, 4, 8), 1, 4),
         T2Fault(dropped_slice, "t2_dropped_slice", "%", (15, 35, 50, 70, 100), 15, 70),
+        T2Fault(void, "t2_void", "mm", (8, 12, 18, 26), 12, 26),
         T2Fault(dead_coil, "t2_coil", "%", (30, 60, 80, 90, 97), 30, 90),
         T2Fault(stripes, "t2_stripes", "%", (3, 8, 15, 30, 100), 3, 30),
         T2Fault(coarse_pixels, "t2_resolution", "mm", (1, 1.5, 2, 2.5, 4), 1, 2.5),

@@ -19,7 +19,8 @@ def spectra(scan, voxels):
 @pytest.mark.parametrize(("shift", "axis"), [(128, 1), (128, 2), (64, 2), (45, 1)])
 def test_a_copy_reads_as_its_own_brightness(scan, shift, axis):
     voxels = scan.t2.voxels
-    assert spectra(scan, voxels + 0.3 * np.roll(voxels, shift, axis)).echo() == pytest.approx(0.3, abs=0.06)
+    echo = spectra(scan, voxels + 0.3 * np.roll(voxels, shift, axis)).echo()
+    assert echo == (pytest.approx(0.3, abs=0.06), pytest.approx(shift / 256))
 
 
 def test_stripes_on_one_slice_are_found_there(scan):
