@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from prostate_qc.checks.catalogue import checks_of
-from prostate_qc.checks.dwi.evidence import DwiCheck, DwiEvidence
+from prostate_qc.assess.dwi import check_readability
+from prostate_qc.checks.dwi.evidence import DwiEvidence
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.results import CheckStatus, Limits, ScanProtocol
@@ -47,8 +47,7 @@ def results(dwi, subject=None, limits=None, **facts):
     """Each check's result by its code, in the order of their precedence."""
     subject, facts = subject or sound(), {"displacement": UNMOVED, "protocol": ScanProtocol()} | facts
     evidence = DwiEvidence(dwi, subject.t2, subject.gland, **facts)
-    checked = (check.run(evidence, limits or Limits()) for check in checks_of(DwiCheck))
-    return {each.result.code: each.result for each in checked if each}
+    return {each.result.code: each.result for each in check_readability(evidence, limits or Limits())}
 
 
 def raised(dwi, subject=None, **facts):

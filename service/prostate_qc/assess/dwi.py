@@ -1,6 +1,7 @@
 """The assessment of one DWI against its T2: a pure function of their pixels, the models and the criteria."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from prostate_qc.assess.criteria import Criteria
 from prostate_qc.assess.policy import is_matched, judge
 from prostate_qc.checks.catalogue import checks_of
+from prostate_qc.checks.check import Checked
 from prostate_qc.checks.dwi.evidence import DwiCheck, DwiEvidence
 from prostate_qc.imaging.contrast import Contrast
 from prostate_qc.imaging.diffusion import HIGH_B
@@ -15,7 +17,7 @@ from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.measurements import Measurements
-from prostate_qc.results import DwiVerdict, Note, ScanProtocol
+from prostate_qc.results import CheckStatus, DwiVerdict, Limits, Note, ScanProtocol
 
 if TYPE_CHECKING:
     from prostate_qc.measure.models import Models
@@ -42,8 +44,23 @@ def assess_dwi(
     evidence = DwiEvidence(
         pair.images(), pair.t2, gland, displacement, protocol, is_located, measured.cause, unlabelled_b
     )
-    checked = [result for check in checks_of(DwiCheck) if (result := check.run(evidence, criteria.limits))]
+    checked = check_readability(evidence, criteria.limits)
     return judge(measured, faults, criteria, checked, is_t2_fit=is_t2_fit), measured, maps
+
+
+def check_readability(evidence: DwiEvidence, limits: Limits) -> list[Checked]:
+    """Run every check of the diffusion images. What a fault named before it would mimic is not judged."""
+    ran = {check: result for check in checks_of(DwiCheck) if (result := check.run(evidence, limits))}
+    failed: dict[str, str] = {}
+    for check in sorted(ran, key=lambda check: ran[check].result.status is not CheckStatus.FAIL):
+        result = ran[check].result
+        if result.status is CheckStatus.PASS:  # its step would be taken for advice
+            ran[check] = replace(ran[check], result=result.model_copy(update={"step": None}))
+        elif cause := next((failed[code] for code in check.mimicked_by if code in failed), None):
+            ran[check] = check.unjudged(f"Another fault would mislead this check. {cause}", limits, None)
+        elif result.status is CheckStatus.FAIL:
+            failed[check.code] = result.text
+    return list(ran.values())
 
 
 def _between_outlines(maps: Maps) -> Volume:

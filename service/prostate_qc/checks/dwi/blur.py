@@ -32,6 +32,7 @@ class Blur(ImageCheck):
     cause = Cause.RESOLUTION
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 28
+    mimicked_by = ("dwi_resolution",)
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
         """Take the worse axis. Where noise hides the detail, assume as much as it could hide."""

@@ -28,6 +28,7 @@ class Coil(ImageCheck):
     cause = Cause.COIL
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 15
+    mimicked_by = ("dwi_void", "dwi_dropped_slice")
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
         """Combine the fall across the gland with that across the pelvis: anatomy seldom mimics both."""
@@ -51,7 +52,7 @@ class Coil(ImageCheck):
                     else max(fall, 1.0)
                 )
         side = max(falls, key=falls.__getitem__)
-        fault = f"The signal is {falls[side]:.1f} times weaker at the patient's {side}: a coil is off."
+        fault = f"A coil seems to be off: the signal is {falls[side]:.1f} times weaker at the {side}."
         return Reading(falls[side], image.box.place(image.name), fault)
 
 

@@ -21,6 +21,7 @@ class Content(ImageCheck):
     )
     pi_qual = ("dwi_adc", "dwi_match")
     precedence = 23
+    mimicked_by = ("dwi_misregistration",)
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
         """Compare an image with its partner, unless either is too near the noise floor to have edges."""

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from math import isclose
+from typing import ClassVar
 
 import numpy as np
 
-from prostate_qc.checks.check import Check, Checked, NotJudged, Reading
+from prostate_qc.checks.check import Check, NotJudged, Reading
 from prostate_qc.checks.dwi.box import Box, binned
 from prostate_qc.checks.dwi.image import Image, Kind
 from prostate_qc.checks.dwi.overlap import Overlap, between
 from prostate_qc.imaging.diffusion import ADC, UNLABELLED, Diffusion, b_name
 from prostate_qc.imaging.volume import Volume
-from prostate_qc.results import Cause, CheckStatus, Limits, Note, Role, ScanProtocol
+from prostate_qc.results import Cause, CheckStatus, Note, Role, ScanProtocol
 
 LEAST_GLAND_ML, LEAST_SLICES, LEAST_PIXELS = 2.0, 3, 6  # in the box; less holds nothing to measure
 LEAST_B_STEP = 300.0  # s/mm² between two images, for their ratio to say more about diffusion than about noise
 HIGHEST_ADC_B, HIGHEST_ADC = 1050.0, 4e-3  # consoles fit up to b = 1000, and store up to this many mm²/s
+ALIKE = 0.1  # two images whose values differ by less than this share have the same fault
 
 RECALCULATE = Note(
     code="recalculate_maps",
@@ -130,13 +133,7 @@ class DwiEvidence:
 
 class DwiCheck(Check[DwiEvidence]):
     role = Role.DWI
-
-    def run(self, evidence: DwiEvidence, limits: Limits) -> Checked | None:
-        """Measure and judge. An image that passes needs no step, whichever it would have had."""
-        checked = super().run(evidence, limits)
-        if checked and checked.result.status is CheckStatus.PASS:
-            return replace(checked, result=checked.result.model_copy(update={"step": None}))
-        return checked
+    mimicked_by: ClassVar[tuple[str, ...]] = ()  # the codes of faults that raise this check's value too
 
 
 class ImageCheck(DwiCheck):
@@ -166,5 +163,9 @@ class ImageCheck(DwiCheck):
         return replace(maps, step=RECALCULATE) if is_own_fault else maps
 
     def _worst(self, images: Sequence[Image], evidence: DwiEvidence) -> Reading | None:
-        readings = filter(None, (self.read(image, evidence) for image in images))
-        return (max if self.worse_above else min)(readings, key=lambda reading: reading.value, default=None)
+        """Pick the worst reading, or the first that fails about as badly."""
+        if not (readings := [each for image in images if (each := self.read(image, evidence))]):
+            return None
+        worst = (max if self.worse_above else min)(readings, key=lambda reading: reading.value)
+        failing = [each for each in readings if self.status_of(each.value, self.bounds) is CheckStatus.FAIL]
+        return next((each for each in failing if isclose(each.value, worst.value, rel_tol=ALIKE)), worst)

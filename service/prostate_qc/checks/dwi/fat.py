@@ -38,6 +38,7 @@ class Fat(DwiCheck):
     )
     pi_qual = ("dwi_artefacts",)
     precedence = 27
+    mimicked_by = ("dwi_coil", "dwi_void", "dwi_noise", "dwi_stripes", "dwi_content", "dwi_ghosts")
     essential = False
 
     def measure(self, evidence: DwiEvidence) -> Reading:

@@ -30,6 +30,7 @@ class Ghosts(ImageCheck):
     )
     pi_qual = ("dwi_artefacts",)
     precedence = 19
+    mimicked_by = ("dwi_stripes",)
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading:
         """Read the rows and the columns that cross the box, over the whole field of view."""

@@ -24,7 +24,7 @@ class Resolution(DwiCheck):
         protocol = evidence.protocol
         acquired_mm = max(protocol.phase_pixel_mm or 0, protocol.frequency_pixel_mm or 0)
         readings = []
-        for name, volume in evidence.sent.named().items():
+        for name, volume in reversed(evidence.sent.named().items()):
             *sides_mm, spacing_mm = volume.grid.spacing_mm.tolist()
             pixel_mm, thickness_mm = max(*sides_mm, acquired_mm), protocol.thickness_mm or spacing_mm
             if spacing_mm > (protocol.slice_spacing_mm or 0) + 0.1:  # the header speaks of another image

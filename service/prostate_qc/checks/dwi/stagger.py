@@ -26,6 +26,7 @@ class Stagger(ImageCheck):
     cause = Cause.MOTION
     pi_qual = ("dwi_artefacts", "dwi_match")
     precedence = 22
+    mimicked_by = ("dwi_dropped_slice",)
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading:
         """Measure how the step from slice to slice changes: anatomy drifts, and a stagger zigzags."""

@@ -31,6 +31,7 @@ class Void(ImageCheck):
     fault = "The {image} image has a void: {value:.1f} ml of the gland has no signal."
     pi_qual = ("dwi_artefacts",)
     precedence = 24
+    mimicked_by = ("dwi_coil", "dwi_dropped_slice", "dwi_misregistration", "dwi_content")
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading:
         """A void in every image is the field's doing, like a warp. One at high b alone is motion's."""

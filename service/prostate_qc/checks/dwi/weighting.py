@@ -21,6 +21,7 @@ class Weighting(DwiCheck):
     cause = Cause.PROTOCOL
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 32
+    mimicked_by = ("dwi_noise", "dwi_fat")
 
     def measure(self, evidence: DwiEvidence) -> Reading | None:
         if not evidence.fitted:

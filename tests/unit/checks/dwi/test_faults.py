@@ -44,6 +44,12 @@ def test_a_shift_is_measured_in_millimetres(name, mm):
     assert results(spoiled(name, mm))[DWI_FAULTS[name].check].value == pytest.approx(mm, abs=0.6)
 
 
+def test_a_dropped_slice_is_not_called_a_void_as_well():
+    found = results(spoiled("dropped_slice", 100))
+    assert found["dwi_dropped_slice"].status is CheckStatus.FAIL
+    assert found["dwi_void"].status is CheckStatus.NOT_JUDGED
+
+
 def test_a_void_is_ringed_where_it_is():
     centre_mm = np.array([6.0, 4.0, 3.0])
     hole = sound().ball(sound().low.grid, centre_mm, 9)
