@@ -23,6 +23,7 @@ from prostate_qc.results import AttemptState, DwiVerdict, Note, ScanProtocol, St
 from prostate_qc.settings import Settings
 
 if TYPE_CHECKING:
+    from prostate_qc.measure.model_host import ModelHost
     from prostate_qc.measure.models import Models
 
 UNSTATED = ScanProtocol()
@@ -67,10 +68,15 @@ class Examiner:
         self._bundle = settings.bundle or DEFAULT_BUNDLE
 
     @cached_property
-    def models(self) -> "Models":
-        from prostate_qc.measure.models import Models
+    def _host(self) -> "ModelHost":
+        from prostate_qc.measure.model_host import ModelHost
 
-        return Models(self._bundle, self._settings.device)
+        return ModelHost(self._bundle, self._settings.device)
+
+    @property
+    def models(self) -> "Models":
+        """The networks, on the device that is in use."""
+        return self._host.run(lambda models: models)
 
     @cached_property
     def criteria(self) -> Criteria:
@@ -86,7 +92,9 @@ class Examiner:
         """Judge a T2, in any orientation."""
         sent = finite_upright(image)
         prepared = prepare_t2(sent)
-        verdict, gland = assess_t2(self.models, sent, prepared, protocol, faults, self.criteria.limits)
+        verdict, gland = self._host.run(
+            lambda models: assess_t2(models, sent, prepared, protocol, faults, self.criteria.limits)
+        )
         return T2Examination(verdict, prepared, gland, sent)
 
     def dwi(
@@ -104,8 +112,11 @@ class Examiner:
         pair = prepare_pair(t2.image, images, same_frame=same_frame)
         if t2.gland is None:
             return Examination(t2, without_gland(t2.verdict), pair)
-        verdict, _, maps = assess_dwi(
-            self.models, pair, t2.gland, protocol, faults, self.criteria, is_t2_fit=is_fit(t2.verdict)
+        gland, is_t2_fit = t2.gland, is_fit(t2.verdict)
+        verdict, _, maps = self._host.run(
+            lambda models: assess_dwi(
+                models, pair, gland, protocol, faults, self.criteria, is_t2_fit=is_t2_fit
+            )
         )
         return Examination(t2, verdict, pair, maps)
 
