@@ -26,7 +26,7 @@ WHOLE_EVERY = 50  # of the exams in `archive_memory`; the others are small, so t
 
 
 def archive(bench: Bench) -> Iterator[Row]:
-    """We read all 164 files of each exam and start cold. MRQy gets the T2 and the DWI, in a process per core."""
+    """We start cold and read all 164 files of each exam. MRQy gets the T2 and the DWI, on all cores."""
     source, count = bench.folder / "archive", bench.size(48, 2)
     files = sorted(bench.real_folder.glob("*/*"))
     uid = dcmread(files[0], stop_before_pixels=True).StudyInstanceUID

@@ -31,17 +31,17 @@ from tests.harness.browser import chromium
 from tests.harness.exams import encoded
 from tests.harness.system import PROSTATE_QC, eventually
 
-CLEAN = PhantomExam("Okafor^Emeka", "00012345", "12E3456", "MR_A", datetime(2011, 7, 19, 9))
-WARPED = PhantomExam("=Brandt^<i>Jörg", "H-77120", "AC-99887", "MR_B", datetime(2011, 8, 23, 9))
+CLEAN = PhantomExam("Cleanphantom^Alpha", "00012345", "12E3456", "MR_A", datetime(2011, 7, 19, 9))
+WARPED = PhantomExam("=Bentphantom^<i>Ökö", "H-77120", "AC-99887", "MR_B", datetime(2011, 8, 23, 9))
 FILLERS = 26  # with the two above, more than a page of the report
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """Two real exams in zips of their own, small ones that have only a DWI, a knee, and junk."""
-    folder = tmp_path_factory.mktemp("source") / "Okafor and others"
+    folder = tmp_path_factory.mktemp("source") / "Cleanphantom and others"
     folder.mkdir()
-    for name, exam, warp_mm in [("Okafor", CLEAN, 0), ("Brandt", WARPED, 9)]:
+    for name, exam, warp_mm in [("Cleanphantom", CLEAN, 0), ("Bentphantom", WARPED, 9)]:
         images = make.edited(exam.t2() + exam.dwi(warp_mm), ProtocolName=f"for {name}")
         with zipfile.ZipFile(folder / f"{name}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for number, image in enumerate([*images[1:], images[1]]):
@@ -51,7 +51,7 @@ def source(tmp_path_factory):
         exam = replace(make.EXAM, patient_id=f"SMALL-{number}", study_uid=f"1.2.826.{number}")
         images = make.dwi(exam=exam)[:3] if number else make.t2(exam=exam, BodyPartExamined="KNEE")[:3]
         save(images, folder / f"small/{number}")
-    (folder / "Okafor.dcm").write_bytes(b"junk")
+    (folder / "Cleanphantom.dcm").write_bytes(b"junk")
     (folder / "notes.txt").write_text("words")
     return folder
 
@@ -109,7 +109,7 @@ def test_the_table_has_a_row_for_each_attempt_study_and_bad_file(out):
     assert warped["warp"] == warped["local_p95_mm"] and warped["cause"] and warped["model_version"]
     assert warped["patient_name"].startswith("'=") and catalogue().keys() <= warped.keys()
     assert (by_patient["SMALL-0"]["state"], by_patient["SMALL-1"]["reason_codes"]) == ("ignored", "no_t2")
-    assert (junk["source"], junk["reasons"]) == ("Okafor.dcm", "It is no DICOM file.")
+    assert (junk["source"], junk["reasons"]) == ("Cleanphantom.dcm", "It is no DICOM file.")
 
     header, *cells = CalamineWorkbook.from_path(out / "exams.xlsx").get_sheet_by_index(0).to_python()
     assert header == list(clean) and len(cells) == len(rows)
@@ -127,7 +127,7 @@ def test_the_report_works_offline_on_a_phone(out):
         page.goto((out / "index.html").as_uri())
         shown = page.locator(".exam:visible")
         expect(shown).to_have_count(25)
-        expect(shown.first).to_contain_text("=Brandt <i>Jörg")
+        expect(shown.first).to_contain_text("=Bentphantom <i>Ökö")
         shown.first.get_by_text("Every check", exact=True).click()
         expect(shown.first.locator("tr.fail").first).to_be_visible()
         shown.first.locator("img").first.evaluate("image => image.decode()")
@@ -136,12 +136,12 @@ def test_the_report_works_offline_on_a_phone(out):
         page.get_by_role("button", name="Next").first.click()
         expect(shown).to_have_count(3)
         page.get_by_label("Order").select_option("oldest")
-        expect(shown.first).to_contain_text("Okafor")
+        expect(shown.first).to_contain_text("Cleanphantom")
         page.get_by_role("link", name="2011-08").click()
-        expect(shown).to_have_text([re.compile("Brandt")])
+        expect(shown).to_have_text([re.compile("Bentphantom")])
         page.goto(f"{(out / 'index.html').as_uri()}#fault=warp")
-        expect(shown).to_have_text([re.compile("Brandt")])
-        page.get_by_label("Search").fill("emeka")
+        expect(shown).to_have_text([re.compile("Bentphantom")])
+        page.get_by_label("Search").fill("alpha")
         expect(page.get_by_text("No exam fits").first).to_be_visible()
     assert not faults
 
@@ -151,7 +151,7 @@ def test_only_what_has_changed_is_assessed_again(source, out, tmp_path):
     assert "of which 28 assessed before" in assess(source, "--out", out)[1]
     assert len(table(out / "exams.csv")) == FILLERS + 3  # our own files are no bad ones
 
-    (source / "Brandt.zip").unlink()
+    (source / "Bentphantom.zip").unlink()
     next((source / "small/1").iterdir()).touch()
     assert "of which 26 assessed before" in assess(source, "--out", out)[1]
 
@@ -172,14 +172,14 @@ def test_one_switch_leaves_every_identifier_out_of_every_output(source, out, tmp
     named = [row for row in table(out / "exams.csv") if row["patient_id"]]
     columns = ("patient_id", "accession_number", "study_instance_uid", "dwi_series_uid", "t2_series_uid")
     secrets = {row[column] for row in named for column in (*columns, "assessment_id")} - {""}
-    secrets |= {"Okafor", "Emeka", "Brandt", "2011-07-19", "2011-08-23", "small/"}
+    secrets |= {"Cleanphantom", "Alpha", "Bentphantom", "2011-07-19", "2011-08-23", "small/"}
     assert not [secret for secret in secrets for data in everything if secret.encode() in data]
 
     key = {row["pseudonym"]: row for row in table(tmp_path / "shared-key.csv")}
     rows = table(tmp_path / "shared/exams.csv")
     (worst,) = (row for row in rows if row["recommendation"] == "rescan")
     assert (key[worst["study_instance_uid"]]["patient_id"], worst["scanned_at"]) == ("H-77120", "2011-08")
-    assert key[rows[-1]["source"]]["source"] == "Okafor.dcm"
+    assert key[rows[-1]["source"]]["source"] == "Cleanphantom.dcm"
     assert (tmp_path / "shared" / worst["folder"] / "dwi_b50_unwarped_for_research.nii.gz").exists()
     assert (tmp_path / "shared-key.csv").stat().st_mode & 0o077 == 0
     assert assess(source, "--out", tmp_path / "shared", "--deidentify")[0] == studies
@@ -212,7 +212,7 @@ def test_an_exam_that_kills_its_worker_costs_no_other(source, tmp_path):
 
 def test_the_manual_s_python_example_runs(source, tmp_path):
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
-        for path in [source / "Okafor.zip", source / "Brandt.zip", *(source / "strays").iterdir()]:
+        for path in [source / "Cleanphantom.zip", source / "Bentphantom.zip", *(source / "strays").iterdir()]:
             archive.write(path, path.name)
     sitk.WriteImage(WARPED.scan().t2.to_itk(), tmp_path / "t2.nii.gz")
     for b_value, volume in make.Study(WARPED.dwi(9)).diffusion().acquired.items():

@@ -110,6 +110,15 @@ def meanings() -> dict[str, str]:
     return {column.name: column.meaning for column in _columns()}
 
 
+@cache
+def check_titles() -> dict[str, str]:
+    """Name each check, by its code, so that it can stand in one list with those of the other scan."""
+    return {
+        code: check.label if check.role.upper() in check.label else f"{check.label} ({check.role.upper()})"
+        for code, check in catalogue().items()
+    }
+
+
 def rows_of(study: StudyDocument) -> Iterator[Row]:
     """Give a row for each of the study's attempts, or one for the study if it has none."""
     attempts: list[AssessmentDocument | None] = [*study.assessments]
@@ -153,13 +162,14 @@ def in_order(rows: Iterable[Mapping[str, Cell]]) -> Iterator[list[Cell]]:
 def _columns() -> list[Column]:
     checks = []
     for code, check in catalogue().items():
+        title = check_titles()[code]
         unit = f", in {check.unit}" if check.unit else ""
         worse = "higher" if check.worse_above else "lower"
         path = (
             f"dwi.{code}" if code in AssessmentDocument.model_fields else ""
         )  # all that 0.1.0's verdicts have
-        checks.append(Column(code, path, f"{check.label}{unit}; {worse} is worse"))
-        checks.append(Column(f"{code}_status", "", f"{check.label}: pass, marginal, fail or not_judged"))
+        checks.append(Column(code, path, f"{title}{unit}; {worse} is worse"))
+        checks.append(Column(f"{code}_status", "", f"{title}: pass, marginal, fail or not_judged"))
     worksheet = [
         Column(f"pi_qual_{code}", "", f"PI-QUAL: {text}") for code, text in (ESSENTIALS | POINTS).items()
     ]

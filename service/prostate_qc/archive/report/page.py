@@ -9,6 +9,7 @@ from prostate_qc.archive.files import BadFile
 from prostate_qc.archive.layout import OVERLAY, T2_OVERLAY, TABLE_CSV, TABLE_WORKBOOK
 from prostate_qc.archive.messages import AssessedExam, Result
 from prostate_qc.archive.report.summary import UNKNOWN, WARP, Summary, deciding_checks, month_of, outcome_of
+from prostate_qc.assess.columns import check_titles
 from prostate_qc.assess.exam import Exam
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.results import CheckResult, CheckStatus, Recommendation, StudyDocument
@@ -77,8 +78,10 @@ def write_report(
         summary=summary,
         exams=(_card(result_of(study).exams[number]) for _, study, number in order),
         checks=shown,
-        labels={code: check.label for code, check in shown.items()},
-        described=[[code, check.label, check.unit, check.worse_above] for code, check in shown.items()],
+        labels={code: check_titles()[code] for code in shown},
+        described=[
+            [code, check_titles()[code], check.unit, check.worse_above] for code, check in shown.items()
+        ],
         faulty=summary.overall.faulty(),
         bad_files=bad_files,
         bad_count=bad_count,
