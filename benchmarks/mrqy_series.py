@@ -10,9 +10,12 @@ import sys
 import time
 from argparse import Namespace
 from pathlib import Path
+from types import ModuleType
 
 import pydicom
-from mrqy import QC, QCF
+
+sys.modules["umap"] = ModuleType("umap")  # importing it compiles for half a minute
+from mrqy import QC, QCF  # noqa: E402
 
 pydicom.read_file = pydicom.dcmread  # its name before pydicom 3
 vars(QC).update(

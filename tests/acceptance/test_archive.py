@@ -187,8 +187,7 @@ def test_one_switch_leaves_every_identifier_out_of_every_output(source, out, tmp
 
 def test_de_identified_results_share_no_folder_with_others(tmp_path):
     def take(name, deidentified):
-        (tmp_path / name).mkdir(exist_ok=True)
-        Ledger(tmp_path / name, deidentified=deidentified, say=print).close()
+        Ledger(Outputs.asked_for(tmp_path / name, deidentify=deidentified), print).close()
 
     take("named", False)
     take("shared", True)

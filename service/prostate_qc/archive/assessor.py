@@ -1,7 +1,6 @@
 """A worker's job: from the files of one study to its documents, pictures and maps."""
 
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -68,28 +67,24 @@ class Assessor:
         self._nifti: bool = job["nifti"]
         torch.set_num_threads(job["threads"])
         sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(job["threads"])
+        self._opener = Opener()  # for all jobs, since the next exam often lies in the same zip
         self._examiner = Examiner(self._settings)
         self._examiner.load()
 
     def assess(self, job: Message, on_draft: Callable[[Result], None]) -> Result:
         """Assess the job's files. `on_draft` is told whose they are, in case the process then dies."""
-        with closing(Opener()) as opener:
-            files = StudyFiles(list(map(file_from, job["files"])), opener)
-            studies = [named(each, self._settings, self._options.scanner) for each in files.sorter.studies]
-            drafts = [
-                AssessedExam(document=_unassessed(each[0]), source=files.source(each)) for each in studies
-            ]
-            on_draft(Result(exams=drafts, bad_files=files.bad_files))
-            exams = []
-            for number, (headers, draft) in enumerate(zip(studies, drafts, strict=True)):
-                try:
-                    exams.append(
-                        self._exam(headers, files, job["scratch"] and Path(job["scratch"], str(number)))
-                    )
-                except OSError:
-                    raise
-                except Exception as error:  # one exam must not cost the rest
-                    exams.append(draft.failed(failure(error)))
+        files = StudyFiles(list(map(file_from, job["files"])), self._opener)
+        studies = [named(each, self._settings, self._options.scanner) for each in files.sorter.studies]
+        drafts = [AssessedExam(document=_unassessed(each[0]), source=files.source(each)) for each in studies]
+        on_draft(Result(exams=drafts, bad_files=files.bad_files))
+        exams = []
+        for number, (headers, draft) in enumerate(zip(studies, drafts, strict=True)):
+            try:
+                exams.append(self._exam(headers, files, job["scratch"] and Path(job["scratch"], str(number))))
+            except OSError:
+                raise
+            except Exception as error:  # one exam must not cost the rest
+                exams.append(draft.failed(failure(error)))
         documents = [exam.document for exam in exams]
         has_failed = any(
             each.state == AttemptState.FAILED for study in documents for each in [study, *study.scans]

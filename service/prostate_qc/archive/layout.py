@@ -1,6 +1,7 @@
 """Where `assess` writes, and under which names. Nothing else in its folder is ever changed or deleted."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -48,11 +49,15 @@ class Outputs:
                 raise ProstateQCError(f"The key must lie outside {folder}, or it would be passed on with it.")
         return cls(folder, nifti, key_file)
 
+    @property
+    def scratch(self) -> Path:
+        """Where files lie until they are whole."""
+        return self.folder.resolve() / SCRATCH
 
-def is_ours(name: str) -> bool:
-    """Tell whether a file in the output folder is one that we write."""
-    is_of_the_run = name in (TABLE_CSV, TABLE_WORKBOOK, REPORT, SCRATCH) or name.startswith(LEDGER)
-    return is_of_the_run or bool(_OF_AN_ATTEMPT.fullmatch(name))
+    def own_paths(self) -> Callable[[str], bool]:
+        """Make the test for the paths that we write, since those may lie within the source."""
+        inside, key_file = f"{self.folder.resolve()}/", self.key_file and str(self.key_file.resolve())
+        return lambda path: path == key_file or (path.startswith(inside) and _is_ours(Path(path).name))
 
 
 def clear_attempt(folder: Path) -> None:
@@ -64,3 +69,8 @@ def clear_attempt(folder: Path) -> None:
             path.unlink()
     if not any(folder.iterdir()):
         folder.rmdir()
+
+
+def _is_ours(name: str) -> bool:
+    is_of_the_run = name in (TABLE_CSV, TABLE_WORKBOOK, REPORT, SCRATCH) or name.startswith(LEDGER)
+    return is_of_the_run or bool(_OF_AN_ATTEMPT.fullmatch(name))

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-from prostate_qc.archive.layout import LEDGER, clear_attempt
+from prostate_qc.archive.layout import LEDGER, Outputs, clear_attempt
 from prostate_qc.archive.messages import AssessedExam, Result
 from prostate_qc.errors import ProstateQCError
 
@@ -18,26 +18,29 @@ _NAMED, _DEIDENTIFIED = 1, 2  # SQLite's `user_version`, which is 0 in a new dat
 
 
 class Ledger:
-    """A database in the folder `out`, which only one run holds at a time; without a folder, a temporary one.
+    """A database in the output folder, which one run holds at a time; without outputs, a temporary one.
 
     A `study` is any name for one Study Instance UID, and `inputs` a digest of all that its result depends on.
     """
 
-    def __init__(self, out: Path | None, *, deidentified: bool, say: Callable[[str], None]) -> None:
-        self._out = out
+    def __init__(self, outputs: Outputs | None, say: Callable[[str], None]) -> None:
+        self._out = out = outputs.folder if outputs else None
+        self._nifti = bool(outputs and outputs.nifti)
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(out / LEDGER if out else "", timeout=1, check_same_thread=False)
         try:
             self._take(say)
-            self._keep_apart(_DEIDENTIFIED if deidentified else _NAMED)
+            self._keep_apart(_DEIDENTIFIED if outputs and outputs.key_file else _NAMED)
             self._db.executescript(_TABLES)
         except BaseException:
             self.close()
             raise
 
-    def has(self, study: str, inputs: str, *, nifti: bool) -> bool:
+    def has(self, study: str, inputs: str) -> bool:
         """Tell whether a result of just these inputs is there, with all its files."""
         query = "SELECT 1 FROM results WHERE study = ? AND inputs = ? AND has_nifti >= ?"
-        if not (self._out and self._db.execute(query, (study, inputs, nifti)).fetchone()):
+        if not (self._out and self._db.execute(query, (study, inputs, self._nifti)).fetchone()):
             return False
         result = self.result(study)
         files = [
@@ -49,7 +52,7 @@ class Ledger:
         (text,) = self._db.execute("SELECT result FROM results WHERE study = ?", (study,)).fetchone()
         return Result.model_validate_json(text)
 
-    def keep(self, study: str, inputs: str, result: Result, *, nifti: bool) -> Result:
+    def keep(self, study: str, inputs: str, result: Result) -> Result:
         """Store a result in place of the study's last, and move its files to their folders."""
         with self._db:  # a kill from here on must not leave the old result with the new files
             self._db.execute("DELETE FROM results WHERE study = ?", (study,))
@@ -63,7 +66,7 @@ class Ledger:
                 result = result.model_copy(
                     update={"exams": [self._place(out, study, each) for each in result.exams]}
                 )
-            row = study, inputs, nifti, result.model_dump_json()
+            row = study, inputs, self._nifti, result.model_dump_json()
             self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?)", row)
         return result
 

@@ -24,6 +24,7 @@ Tag = TypeVar("Tag")
 Message = dict[str, Any]
 
 WORKER_BYTES = 1 << 30  # a worker with its models and a large exam
+MOST_THREADS = 8  # on one exam, whose volumes are too small to keep more busy
 _ENVIRONMENT = {
     "OMP_WAIT_POLICY": "PASSIVE",
     "OPENBLAS_NUM_THREADS": "1",
@@ -99,7 +100,7 @@ class Pool:
     def answers(self, jobs: Iterable[tuple[Tag, Message]], count: int) -> Iterator[tuple[Tag, Answer]]:
         """Have `count` jobs done, and give the answer to each as it comes. Few jobs share out the cores."""
         waiting, busy = iter(jobs), dict[_Worker, Tag]()
-        threads = max(1, self.size // max(count, 1))
+        threads = max(1, min(self.size, usable_cores(), MOST_THREADS) // max(count, 1))
 
         def hand_out() -> None:
             self.grow(count)
