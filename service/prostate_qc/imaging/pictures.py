@@ -243,7 +243,8 @@ class _Views:
         is_patch = place is not None and place.radius_mm is not None
         is_coronal = place is not None and not is_patch and sections.is_jagged_sideways(image.volume)
         through_mm = sections.centre_mm + is_patch * self._offset_mm[0] * self._axes[:, 0]
-        field_mm = max(sections.close_field_mm, *(2 * np.abs(self._offset_mm[1:]) + MARGIN_MM))
+        in_plane_mm = self._field_mm if is_patch else sections.close_field_mm
+        field_mm = max(in_plane_mm, 2 * abs(float(self._offset_mm[2])) + MARGIN_MM)
         grid = across(through_mm, self._axes, field_mm, PANEL_PX, is_coronal=is_coronal)
         title = f"{image.title.partition(' by')[0]}, from the {'front' if is_coronal else 'side'}"
         return Panel(sections, grid, image.volume, title)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, exists, func, select
+from sqlalchemy import ColumnElement, Select, SQLColumnExpression, Text, bindparam, cast, exists, func, select
 from sqlalchemy.orm import Session, undefer
 
 from prostate_qc.checks.catalogue import catalogue
@@ -20,6 +20,7 @@ from prostate_qc.store.tables import Assessment, Figure, Scan, Study, T2Assessme
 
 SCANNED = "scanned"  # the one order that is not a check's code
 FEW = 2000  # up to so many matches are sorted among themselves; more are met soon along the order's index
+SCANS_IN_A_STUDY = 4  # seldom more, so one query mostly fills a page
 NEWEST_FIRST = (Study.last_received_at.desc(), Study.id.desc())
 _BY_UID = select(Study).where(Study.study_uid == bindparam("uid"))
 
@@ -71,13 +72,14 @@ def ordered_ids(session: Session, wanted: StudyFilter, sight: Sight, count: int)
     if not wanted.sort:
         return list(session.scalars(newest.limit(count)))
     matches = session.scalars(newest.limit(FEW + count)).all()
-    is_all = len(matches) < FEW + count
-    ranked = _ranked(wanted, sight).where(*[Study.id.in_(matches)] if is_all else _conditions(wanted, sight))
-    most = count
-    while len(ids := dict.fromkeys(found := session.scalars(ranked.limit(most := 4 * most)).all())) < count:
-        if len(found) < most:
-            break
-    return list(ids | dict.fromkeys(matches))[:count]
+    if len(matches) < FEW + count:
+        ranked = _ranked(wanted, sight, cast(Figure.code, Text)).where(Study.id.in_(matches))
+    else:
+        ranked = _ranked(wanted, sight, Figure.code).where(*_conditions(wanted, sight))
+    most = SCANS_IN_A_STUDY * count
+    while len(found := session.scalars(ranked.limit(most)).all()) == most and len(set(found)) < count:
+        most *= SCANS_IN_A_STUDY
+    return list(dict.fromkeys([*found, *matches]))[:count]
 
 
 def neighbour(session: Session, wanted: StudyFilter, sight: Sight, study: Study, step: int) -> Study | None:
@@ -154,13 +156,13 @@ def _id_sets(wanted: StudyFilter) -> Iterator[Select[int]]:
         yield scans.join(Figure).where(Figure.code.in_(codes), Figure.status.in_(statuses))
 
 
-def _ranked(wanted: StudyFilter, sight: Sight) -> Select[int]:
-    """Select a study's id once for each of its scans, in the wanted order."""
+def _ranked(wanted: StudyFilter, sight: Sight, code: SQLColumnExpression[str]) -> Select[int]:
+    """Select a study's id once for each of its scans, in order. A cast of `code` avoids the order's index."""
     scans = select(Scan.study_id).join(Study).where(~Scan.retired, *_on_scanner(Scan, wanted))
     column: Any = Scan.scanned_at
     is_falling = not wanted.reverse
     if wanted.sort and wanted.sort != SCANNED:
-        scans = scans.join(Figure).where(Figure.code == wanted.sort, sight.seen)
+        scans = scans.join(Figure).where(code == wanted.sort, sight.seen)
         column, is_falling = Figure.value, catalogue()[wanted.sort].worse_above != wanted.reverse
     return scans.where(column.is_not(None)).order_by(column.desc() if is_falling else column, Scan.id.desc())
 

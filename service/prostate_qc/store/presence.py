@@ -18,7 +18,7 @@ LATE_AFTER = timedelta(minutes=20)  # a series is stamped when it starts, and a 
 LONGEST_SCAN = timedelta(minutes=10)
 WRONGEST_CLOCK = timedelta(hours=15)  # the farthest time zone, with its summer time
 ON_THE_TABLE = timedelta(minutes=10)  # for so long after a scan, its patient is surely still there
-EXAMS_BEFORE = 8  # enough to learn the clock from
+EXAMS_BEFORE = 20  # enough to learn the clock from
 MOST_RECENT = 2000  # more arrivals within the hour than any console can send
 
 
@@ -112,21 +112,19 @@ def _step(arrival: Arrival, before: Arrival | None) -> timedelta | None:
 
 def _arrivals(session: Session, scanner: str, since: datetime) -> list[Arrival]:
     """List the visits of exams that were not pulled from an archive, oldest first."""
-    columns = (Visit.study_id, Visit.scanned_at, Visit.received_at, Visit.has_scans)
-    own = (
-        select(*columns).filter_by(scanner=scanner).order_by(Visit.received_at.desc(), Visit.study_id.desc())
+    own = select(Visit.study_id, Visit.scanned_at, Visit.received_at, Visit.has_scans, Study.pulled).join(
+        Study
     )
-    live = own.join(Study).where(~Study.pulled)
-    visits = [
-        *session.execute(live.where(Visit.received_at >= since).limit(MOST_RECENT)),
-        *session.execute(live.where(Visit.received_at < since).limit(EXAMS_BEFORE)),
-    ]
+    own = own.where(Visit.scanner == scanner).order_by(Visit.received_at.desc(), Visit.study_id.desc())
+    recent = session.execute(own.where(Visit.received_at >= since).limit(MOST_RECENT))
+    before = session.execute(own.where(Visit.received_at < since).limit(EXAMS_BEFORE))
+    visits = [visit for visit in (*recent, *before) if not visit.pulled]
     times: dict[int, list[tuple[datetime, datetime]]] = {visit.study_id: [] for visit in visits}
     scans = select(Scan.study_id, Scan.scanner, Scan.scanned_at, Scan.received_at)
     for scan in session.execute(scans.where(Scan.study_id.in_(times), ~Scan.retired)):
         if scan.scanner == scanner and scan.scanned_at:
             times[scan.study_id].append((scan.scanned_at, scan.received_at))
-    return [Arrival(*visit, *_pace(times[visit.study_id])) for visit in reversed(visits)]
+    return [Arrival(*visit[:-1], *_pace(times[visit.study_id])) for visit in reversed(visits)]
 
 
 def _pace(times: list[tuple[datetime, datetime]]) -> tuple[bool, bool]:

@@ -1,6 +1,6 @@
 """Where a study or a scan stands, in the page's words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prostate_qc.assess.exam import Exam, fault_of, gravity
 from prostate_qc.imaging.pictures import VERDICT_WORDS, verdict_words
@@ -57,23 +57,21 @@ def status_of(item: StudyDocument | ScanDocument) -> Status:
         if item.state is AttemptState.ASSESSED and item.recommendation:
             return Status(item.recommendation, verdict_words(item))
         return Status(item.state, STATE_WORDS[item.state])
-    state = str(item.state)
-    if item.state in ENDED:
-        state = next((scan.state for scan in item.scans if scan.state in IN_PROGRESS), state)
-    scan, faulty = leading(item), " and ".join(map(title_of, at_fault(item)))
+    state, scan = str(item.state), leading(item)
+    faulty = " and ".join(map(title_of, at_fault(item)))
+    if item.state in ENDED or item.state is StudyState.WAITING_FOR_DWI:
+        state = next((each.state for each in item.scans if each.state in IN_PROGRESS), state)
     if state == StudyState.ASSESSED and item.recommendation:
-        is_accepted = scan is not None and item.recommendation is scan.recommendation is Recommendation.ACCEPT
-        words = verdict_words(scan) if scan and is_accepted else VERDICT_WORDS[item.recommendation]
-        return Status(item.recommendation, words, faulty)
-    if state == StudyState.WAITING_FOR_DWI and scan and scan.recommendation:
-        if any(t2.state in IN_PROGRESS for t2 in item.t2_checks):
-            return Status(StudyState.RECEIVING, STATE_WORDS[StudyState.RECEIVING])
-        if faulty:
-            return Status(scan.recommendation, verdict_words(scan), faulty)
-        if any(check.step for check in scan.checks):  # a T2 alone is never green: that means "go on"
-            return Status("advice", "Before the DWI", verdict_words(scan))
-        return Status(state, STATE_WORDS[state], verdict_words(scan))
-    return Status(state, STATE_WORDS[state])
+        if scan and item.recommendation is scan.recommendation is Recommendation.ACCEPT:
+            return Status(item.recommendation, verdict_words(scan))
+        return Status(item.recommendation, VERDICT_WORDS[item.recommendation], faulty)
+    if state != StudyState.WAITING_FOR_DWI or scan is None:
+        return Status(state, STATE_WORDS[state])
+    if faulty or scan.state is AttemptState.FAILED:
+        return replace(status_of(scan), detail=faulty)
+    if any(check.step for check in scan.checks):  # a T2 alone is never green, since that means "go on"
+        return Status("advice", "Before the DWI", verdict_words(scan))
+    return Status(state, STATE_WORDS[state], verdict_words(scan))
 
 
 def title_of(scan: ScanDocument) -> str:

@@ -130,7 +130,10 @@ class ScanViewer extends HTMLElement {
   }
 
   #reset() {
-    this.#control("zoom").value = this.stack.side_px / this.stack.close_px;
+    const { side_px: whole, close_px: close, marks, worst } = this.stack;
+    const rings = marks.filter((mark) => mark.slice === worst && mark.radius_px !== null);
+    const reaches = rings.flatMap((mark) => mark.centre_px.map((at) => Math.abs(at - whole / 2) + mark.radius_px));
+    this.#control("zoom").value = whole / Math.max(close, ...reaches.map((reach) => 2.1 * reach));
     this.#control("brightness").value = this.#control("contrast").value = 0;
     this.#pan = [0, 0];
     this.#draw();
