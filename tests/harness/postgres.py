@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 import psycopg
 
-from tests.harness.system import free_port, require
+from tests.harness.system import eventually, free_port, is_listening, require
 
 
 class Postgres:
@@ -45,6 +46,22 @@ class Postgres:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    @contextmanager
+    def behind_pgbouncer(self, url):
+        """The URL of the same database through a PgBouncer that pools by session."""
+        port, settings = free_port(), self._folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=pqc\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\ndefault_pool_size = 100\n"
+        )
+        with subprocess.Popen([require("pgbouncer"), "--quiet", settings], user=self._user) as bouncer:
+            try:
+                eventually(lambda: is_listening(port))
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                bouncer.kill()
 
     def _url(self, database):
         return f"postgresql://pqc@127.0.0.1:{self.port}/{database}"

@@ -25,6 +25,7 @@ class FoundStudy(BaseModel):
     accession_number: str
     scanner: str
     acquired_at: str | None = Field(description="By the scanner's clock, without a zone")
+    conflicts: list[str] = Field(description="Where its images disagree about whose they are")
 
 
 class FoundPatient(BaseModel):
@@ -69,6 +70,7 @@ def patients_found(db: Session, views: ViewLog, actor: str, typed: str) -> list[
                     study_instance_uid=study.study_uid,
                     accession_number=study.accession_number,
                     scanner=study.scanner,
+                    conflicts=[note.text for note in study.document().conflicts],
                     acquired_at=f"{study.acquired_at:%Y-%m-%dT%H:%M:%S}" if study.acquired_at else None,
                 )
                 for study in group
