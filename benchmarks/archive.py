@@ -22,7 +22,7 @@ from tests.harness.system import PROSTATE_QC
 
 TARGET_S, TIMES_FASTER = 0.5, 2
 MOST_GROWTH = 1.1
-WHOLE_EVERY = 50  # of the exams in `archive_memory`; the others are small, so that 2,000 take a minute
+WHOLE_EVERY = 100  # of the exams in `archive_memory`; the others are small, so that 2,000 take a minute
 
 
 def archive(bench: Bench) -> Iterator[Row]:

@@ -28,12 +28,18 @@ class Period(StrEnum):
     DAY = "day"
     WEEK = "week"
     MONTH = "month"
+    YEAR = "year"
 
     def start(self, day: date) -> date:
         """Give the first day of the period that holds `day`. A week begins on Monday."""
-        if self is Period.MONTH:
-            return day.replace(day=1)
-        return day - timedelta(day.weekday()) if self is Period.WEEK else day
+        match self:
+            case Period.WEEK:
+                return day - timedelta(day.weekday())
+            case Period.MONTH:
+                return day.replace(day=1)
+            case Period.YEAR:
+                return day.replace(month=1, day=1)
+        return day
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 from prostate_qc.results import Limits
 from prostate_qc.site.trends import Period, ScannerTrends, Scope, Trend
 
-DAYS = {Period.DAY: 1, Period.WEEK: 7, Period.MONTH: 30.44}
-MOST_PERIODS = 200  # a chart has no room for more bars
+DAYS = {Period.DAY: 1, Period.WEEK: 7, Period.MONTH: 30.44, Period.YEAR: 365.25}
+MONTHS = {Period.MONTH: 1, Period.YEAR: 12}
+MOST_PERIODS = 100  # a chart has no room for more bars
 MOST_DATES = 6  # under a chart; a phone shows every other one
 
 
@@ -42,7 +43,7 @@ def drawable(period: Period, scope: Scope) -> Period:
     fitting = (
         each for each, days in DAYS.items() if days >= DAYS[period] and span_days <= MOST_PERIODS * days
     )
-    return next(fitting, Period.MONTH)
+    return next(fitting, Period.YEAR)
 
 
 def chart_of(found: ScannerTrends, scope: Scope, period: Period, limits: Limits) -> Chart:
@@ -74,20 +75,21 @@ def chart_of(found: ScannerTrends, scope: Scope, period: Period, limits: Limits)
 
 def _number(day: date, period: Period) -> int:
     """Count the periods before the one that holds `day`, from the year 1, which began on a Monday."""
-    if period is Period.MONTH:
-        return 12 * (day.year - 1) + day.month - 1
+    if period in MONTHS:
+        return (12 * (day.year - 1) + day.month - 1) // MONTHS[period]
     return (day.toordinal() - 1) // int(DAYS[period])
 
 
 def _start(number: int, period: Period) -> date:
     """Undo `_number`."""
-    if period is Period.MONTH:
-        return date(number // 12 + 1, number % 12 + 1, 1)
+    if period in MONTHS:
+        years, months = divmod(number * MONTHS[period], 12)
+        return date(years + 1, months + 1, 1)
     return date.fromordinal(number * int(DAYS[period]) + 1)
 
 
 def _label(start: date, period: Period) -> str:
-    return start.isoformat()[: 7 if period is Period.MONTH else None]
+    return start.isoformat()[: {Period.YEAR: 4, Period.MONTH: 7}.get(period)]
 
 
 def _address(scanner: str, since: date, until: date) -> str:
