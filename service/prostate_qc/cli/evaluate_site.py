@@ -1,5 +1,6 @@
 """`prostate-qc evaluate autoiq` and `fields`: a site's own graded scans and reference fields."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,12 +30,14 @@ def autoiq(
     import numpy as np
 
     from prostate_qc.evaluation.autoiq_report import autoiq_report
+    from prostate_qc.site.grading.cases import graded_cases
     from prostate_qc.spreadsheets.reading import read_table
 
-    rows, examiner = read_table(cases, ["patient", "label"]), _examiner(config)
+    (graded, undecided), examiner = graded_cases(read_table(cases, ["label"])), _examiner(config)
+    rows = [case.row for case in graded]
     severe, patients = (
-        np.array([_is_severe(row) for row in rows]),
-        np.array([row.text("patient") for row in rows]),
+        np.array([case.is_severe for case in graded]),
+        np.array([case.patient for case in graded]),
     )
     given = [_given_factors(row) for row in rows]
     factors = np.array(
@@ -48,6 +51,8 @@ def autoiq(
     typer.echo(autoiq_report(factors[measured], severe[measured], patients[measured].tolist(), out))
     if len(lost := severe[~measured]):
         typer.echo(f"\nLeft out as unmeasurable: {len(lost)} scans, {lost.sum()} of them severe.")
+    if undecided:
+        typer.echo(f"\nLeft out because their readers are tied: {undecided} scans.")
     typer.echo(f"The plots are in {out}.", err=True)
 
 
@@ -64,7 +69,8 @@ def fields(
     rows, examiner = read_table(cases, ["patient", "t2", "dwi", "field"]), _examiner(config)
     patients, found = {row.line: row.text("patient") for row in rows}, {}
     for row in progress(rows, "Measuring"):
-        t2, dwi, low = _images(row)
+        t2, dwi = _images(row)
+        low = next(iter(dwi.named().values()))
         named = upright(low).grid.axes[:, dwi.phase_direction.axis] if dwi.phase_direction else None
         reference, result = read_reference(row, named), examiner.volumes(t2, dwi)
         if result.maps and result.pair and result.verdict.phase_direction:
@@ -86,18 +92,12 @@ def _examiner(config: Path | None) -> "Examiner":
     return Examiner(load_settings(config))
 
 
-def _is_severe(row: "Row") -> bool:
-    from prostate_qc.site.tasks import DISTORTION_TASK
-
-    answer = row.text("label")
-    try:
-        return DISTORTION_TASK.class_of(answer) == DISTORTION_TASK.worse
-    except ProstateQCError as error:
-        raise row.error(str(error)) from error
-
-
 def _given_factors(row: "Row") -> list[float] | None:
-    """None where they are to be measured. The files are looked for now, before the long work starts."""
+    """Read both factors, or give None where they are to be measured. Its files are looked for at once."""
+    if not row.optional("t2") and all(
+        name in row.cells for name in FACTORS
+    ):  # an export: empty is unmeasured
+        return [row.number(name) if row.optional(name) else math.nan for name in FACTORS]
     if any(map(row.optional, FACTORS)):
         return [row.number(name) for name in FACTORS]
     if not row.optional("t2"):
@@ -108,31 +108,25 @@ def _given_factors(row: "Row") -> list[float] | None:
 
 
 def _measured_factors(examiner: "Examiner", row: "Row") -> list[float | None]:
-    result = examiner.volumes(*_images(row)[:2])
+    result = examiner.volumes(*_images(row))
     factors = [getattr(result.verdict, name) for name in FACTORS]
     if None in factors:
         _report_unmeasured(row, result)
     return factors
 
 
-def _images(row: "Row") -> tuple["Volume", "Diffusion", "Volume"]:
-    """The T2, the DWI, and the one volume of that DWI."""
-    from prostate_qc.imaging.diffusion import Diffusion
-    from prostate_qc.imaging.files import read_volume
-    from prostate_qc.imaging.orientation import phase_direction
+def _images(row: "Row") -> tuple["Volume", "Diffusion"]:
+    from prostate_qc.imaging.files import read_diffusion, read_volume
     from prostate_qc.results import PhaseAxis
 
     name = (row.optional("phase_axis") or "").lower()
     if name and name not in list(PhaseAxis):
         raise row.error(f"'phase_axis' is '{name}', but must be row, col or empty.")
-    low = read_volume(row.path("dwi"))
-    return (
-        read_volume(row.path("t2")),
-        Diffusion(
-            unlabelled=low, phase_direction=phase_direction(PhaseAxis(name) if name else None, low.grid)
-        ),
-        low,
-    )
+    t2, dwi = read_volume(row.path("t2")), row.path("dwi")
+    try:
+        return t2, read_diffusion(dwi, row.optional("contrast"), PhaseAxis(name) if name else None)
+    except ProstateQCError as error:
+        raise row.error(str(error)) from error
 
 
 def _report_unmeasured(row: "Row", result: "Examination") -> None:

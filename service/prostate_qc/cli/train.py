@@ -29,34 +29,51 @@ def segmenter(
 ) -> None:
     """Train the gland segmenter."""
     from prostate_qc.training.loop import Schedule
-    from prostate_qc.training.networks import SEGMENTER_TRAINING
+    from prostate_qc.training.networks import run_segmenter
 
-    SEGMENTER_TRAINING.run(cases, out, Schedule(steps, batch, rate, seed=seed), fold, start)
+    run_segmenter(cases, out, Schedule(steps, batch, rate, seed=seed), fold, start)
 
 
 @app.command()
 def displacement(
-    cases: Cases,
     out: Out,
+    cases: Annotated[
+        Path | None, typer.Argument(help="A CSV with the columns image, mask and patient; or as for --exams.")
+    ] = None,
+    exams: Annotated[
+        Path | None, typer.Option(exists=True, help="A folder of DICOM exams, with no masks or labels.")
+    ] = None,
     fold: Fold = None,
     start: Start = None,
     steps: Count = 6000,
     batch: Count = 3,
-    rate: Rate = 1.3e-3,
+    rate: Annotated[
+        float | None,
+        typer.Option(min=0, help="The peak learning rate.  [default: 1.3e-3; 2e-4 with exams alone]"),
+    ] = None,
     seed: int = 0,
 ) -> None:
-    """Train the displacement network."""
+    """Train the displacement network on cases with masks, on a site's unlabelled exams, or on both."""
     from prostate_qc.training.loop import Schedule
-    from prostate_qc.training.networks import DISPLACEMENT_TRAINING
+    from prostate_qc.training.networks import run_displacement
 
-    DISPLACEMENT_TRAINING.run(cases, out, Schedule(steps, batch, rate, seed=seed), fold, start)
+    if cases and cases.is_dir() and not exams:
+        cases, exams = None, cases
+    if not (cases or exams):
+        raise typer.BadParameter("give a CSV of cases, a folder of exams, or both.")
+    if rate is None:
+        rate = 1.3e-3 if cases else 2e-4  # a few exams should adjust the built-in weights, not replace them
+    run_displacement(cases, exams, out, Schedule(steps, batch, rate, seed=seed), fold, start)
 
 
 @app.command()
 def ensemble(
     cases: Cases, out: Out, fold: Fold = None, trials: Count = 200, work: Work = Path("runs")
 ) -> None:
-    """Fit AutoIQ's ensemble to what the networks in the bundle measure on simulated exams."""
-    from prostate_qc.evaluation.calibration import fit_bundle_ensemble
+    """Fit AutoIQ's ensemble to what the networks in the bundle measure on simulated exams.
+
+    CASES may also be a folder of DICOM exams, of five patients or more.
+    """
+    from prostate_qc.evaluation.warp.calibration import fit_bundle_ensemble
 
     fit_bundle_ensemble(cases, out, work, trials, fold)

@@ -9,12 +9,13 @@ RESAMPLES = 1000
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Write a Markdown table."""
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def interval(patients: Sequence[str], statistic: Callable[[NDArray[np.intp]], ArrayLike | None]) -> NDArray:
-    """The 2.5th and 97.5th percentile of a statistic of case indices, over resampled patients.
+    """Give the 2.5th and 97.5th percentile of a statistic of case indices, over resampled patients.
 
     A resample for which the statistic is None, such as one that lacks a class, is passed over.
     """
@@ -26,8 +27,11 @@ def interval(patients: Sequence[str], statistic: Callable[[NDArray[np.intp]], Ar
 
 
 def mean_with_interval(values: ArrayLike, patients: Sequence[str], style: str = ".2f") -> str:
+    """Write a mean with its 95 % interval over patients, where there is more than one."""
     numbers = np.asarray(values, float)
     if not numbers.size:
         return "–"
+    if len(set(patients)) == 1:
+        return f"{numbers.mean():{style}}"
     low, high = interval(patients, lambda drawn: numbers[drawn].mean())
     return f"{numbers.mean():{style}} ({low:{style}} to {high:{style}})"

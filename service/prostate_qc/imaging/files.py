@@ -51,11 +51,6 @@ def write_mask(probability: Volume, grid: Grid, path: Path) -> None:
     _write(sitk.Cast(Volume(mask.astype(np.float32), grid.affine).to_itk(), sitk.sitkUInt8), path)
 
 
-def write_field(field: Volume, grid: Grid, path: Path) -> None:
-    """Write an ITK displacement field. Beyond the measured box it continues with its edge values."""
-    _write(field.resampled(grid, extend=True).to_itk(), path)
-
-
 def _write(image: sitk.Image, path: Path) -> None:
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)

@@ -1,13 +1,23 @@
 """Volumes in DICOM patient space (LPS, mm)."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from prostate_qc.imaging.resampling import interpolate
+
+if TYPE_CHECKING:  # it is large, and only commands that read or write files need it
+    import SimpleITK as sitk
+
 Array = NDArray[np.floating]
+
+
+def _frozen(values: Array) -> Array:
+    values.flags.writeable = False
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +35,19 @@ class Grid:
         affine[:3, 3] = centre_mm - affine[:3, :3] @ ((np.array(shape[::-1]) - 1) / 2)
         return cls(shape, affine)
 
-    @property
+    @cached_property
     def spacing_mm(self) -> Array:
         """Along x, y and z."""
-        return np.linalg.norm(self.affine[:3, :3], axis=0)
+        return _frozen(np.linalg.norm(self.affine[:3, :3], axis=0))
 
-    @property
+    @cached_property
     def axes(self) -> Array:
         """The unit directions of x, y and z, as columns."""
-        return self.affine[:3, :3] / self.spacing_mm
+        return _frozen(self.affine[:3, :3] / self.spacing_mm)
 
-    @property
+    @cached_property
     def extent_mm(self) -> Array:
-        return self.spacing_mm * self.shape[::-1]
+        return _frozen(self.spacing_mm * self.shape[::-1])
 
     @property
     def centre_mm(self) -> Array:
@@ -67,13 +77,21 @@ class Volume:
     voxels: Array
     affine: Array
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         depth, height, width = self.voxels.shape[:3]
         return Grid((depth, height, width), self.affine)
 
-    def to_itk(self) -> sitk.Image:
+    def moved(self, by_mm: Array) -> "Volume":
+        """Place the same voxels elsewhere in the patient."""
+        affine = self.affine.copy()
+        affine[:3, 3] += by_mm
+        return Volume(self.voxels, affine)
+
+    def to_itk(self) -> "sitk.Image":
         """Make the same volume as a SimpleITK image."""
+        import SimpleITK as sitk
+
         image = sitk.GetImageFromArray(self.voxels, isVector=self.voxels.ndim == 4)
         image.SetOrigin(self.affine[:3, 3].tolist())
         image.SetSpacing(self.grid.spacing_mm.tolist())
@@ -81,8 +99,10 @@ class Volume:
         return image
 
     @classmethod
-    def from_itk(cls, image: sitk.Image) -> Self:
+    def from_itk(cls, image: "sitk.Image") -> Self:
         """Take over a 3D SimpleITK image, as float32."""
+        import SimpleITK as sitk
+
         affine = np.eye(4)
         affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
         affine[:3, 3] = image.GetOrigin()
@@ -90,12 +110,5 @@ class Volume:
 
     def resampled(self, grid: Grid, *, extend: bool = False) -> "Volume":
         """Interpolate linearly onto `grid`: zero outside this volume, or its edge value with `extend`."""
-        image = sitk.Resample(
-            self.to_itk(),
-            size=[int(n) for n in grid.shape[::-1]],  # type: ignore[arg-type]
-            outputOrigin=grid.affine[:3, 3].tolist(),
-            outputSpacing=grid.spacing_mm.tolist(),
-            outputDirection=grid.axes.ravel().tolist(),
-            useNearestNeighborExtrapolator=extend,
-        )
-        return Volume(sitk.GetArrayFromImage(image), grid.affine)
+        to_source = np.linalg.inv(self.affine) @ grid.affine
+        return Volume(interpolate(self.voxels, to_source, grid.shape, extend=extend), grid.affine)

@@ -1,5 +1,6 @@
 """Resampling, smoothing and intensity normalisation of (z, y, x) tensors."""
 
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -68,10 +69,8 @@ def _part_under(volume: Volume, grid: Grid, margin_voxels: Array) -> Volume:
 def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Tensor:
     """Smooth (..., z, y, x) by a Gaussian of `sigma_voxels` along x, y and z. Edges keep their level."""
     for axis, sigma in enumerate(sigma_voxels):
-        if sigma > 0.25:
-            index = torch.arange(voxels.shape[-1 - axis], device=voxels.device)
-            distance = (index[:, None] - index) / float(sigma)
-            weights = (-0.5 * distance**2).masked_fill(distance.abs() > 4, -torch.inf).softmax(1)
+        if sigma > 0.25:  # below that a neighbour counts for less than a thousandth
+            weights = torch.as_tensor(_gaussian(voxels.shape[-1 - axis], float(sigma)), device=voxels.device)
             if axis == 0:
                 voxels = voxels @ weights.T
             elif axis == 1:
@@ -79,6 +78,13 @@ def blur(voxels: Tensor, sigma_voxels: Array | tuple[float, float, float]) -> Te
             else:
                 voxels = (weights @ voxels.flatten(-2)).view(voxels.shape)
     return voxels
+
+
+@lru_cache(256)
+def _gaussian(length: int, sigma: float) -> Array:
+    distance = np.subtract.outer(*[np.arange(length, dtype=np.float32) / np.float32(sigma)] * 2)
+    weights = np.exp(-0.5 * np.minimum(distance**2, 20)) * (np.abs(distance) <= 4)
+    return weights / weights.sum(1, keepdims=True)
 
 
 def local_mean(weighted: Tensor, weights: Tensor, sigma: Array) -> Tensor:

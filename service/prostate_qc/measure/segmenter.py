@@ -24,6 +24,7 @@ MARGIN_MM = np.array([22.0, 22.0, 12.0])  # enough to show bladder and rectum, a
 CENTRAL_MM = 60.0  # a candidate this far from the image's centre counts half
 ELSEWHERE = 0.02  # what a voxel outside the T2's outline counts, so that a shifted gland is still found
 SHARPNESS = 12  # to this power a probability of 0.8 counts for 7 %, so a sure piece beats a large, vague one
+SOFT_EDGE = (1, 2, 2)  # voxels along z, y and x: 3 mm
 FILLED = np.float32(0.75)  # a hole is inside the outline, but unsure
 SMALLEST_ML, LARGEST_ML = 8.0, 600.0  # about half the smallest and three times the largest simulated gland
 # The least mean probability inside the outline, by volume: a small gland is mostly soft edge. It lies
@@ -53,10 +54,9 @@ class Segmenter:
         text = "No prostate was found. It may have been removed, or lie outside the images."
         raise UnusableImage("no_gland", text)
 
-    def near(self, signal: Tensor, known: Tensor, t2_gland: Volume, *, rough: bool) -> Volume:
+    def near(self, signal: Tensor, known: Tensor, t2_gland: Volume) -> Volume:
         """Outline the gland in a DWI on the grid of the T2's outline, which only says which piece to keep."""
-        probability = self._glance(signal, known) if rough else self._outline(signal, known)
-        return Volume(_one_piece(probability, t2_gland.voxels + ELSEWHERE), t2_gland.affine)
+        return Volume(_one_piece(self._glance(signal, known), t2_gland.voxels + ELSEWHERE), t2_gland.affine)
 
     def _search(self, image: Volume) -> Volume:
         grid = image.grid
@@ -67,7 +67,7 @@ class Segmenter:
         return Volume(_one_piece(probability, central), whole.affine)
 
     def _glance(self, voxels: Tensor, known: Tensor) -> Array:
-        """Look once, at lower precision: enough to place a box."""
+        """Look once, at lower precision: enough to place a box, and for the DWI's coarser edges."""
         inputs = torch.stack([normalised(voxels, known), known])
         with autocast(self._device):
             logits = self._network(inputs[None])[0]
@@ -85,8 +85,16 @@ def _one_piece(probability: Array, preference: Array | float = 1.0) -> Array:
     pieces, count = ndimage.label(probability > 0.5)
     if not count:
         return probability
-    weights = np.bincount(pieces.ravel(), (probability**SHARPNESS * preference).ravel())
-    piece = pieces == 1 + weights[1:].argmax()
+    found = pieces > 0
+    weights = probability[found] ** SHARPNESS * np.broadcast_to(preference, found.shape)[found]
+    best = int(np.bincount(pieces[found], weights).argmax())
+    tight = ndimage.find_objects(pieces, best)[-1]
+    box = tuple(
+        slice(max(at.start - edge, 0), at.stop + edge) for at, edge in zip(tight, SOFT_EDGE, strict=True)
+    )
+    piece, near = pieces[box] == best, probability[box]
     filled = ndimage.binary_fill_holes(piece, ndimage.generate_binary_structure(2, 1)[None])
-    kept = np.where(filled & ~piece, FILLED, probability)
-    return np.where(filled, kept, np.minimum(kept, 0.499) * ndimage.maximum_filter(piece, (3, 5, 5)))
+    edge = np.minimum(near, 0.499) * ndimage.maximum_filter(piece, [2 * each + 1 for each in SOFT_EDGE])
+    kept = np.zeros_like(probability)
+    kept[box] = np.where(piece, near, np.where(filled, FILLED, edge))
+    return kept

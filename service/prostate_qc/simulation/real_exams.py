@@ -69,6 +69,14 @@ def each_exam(root: Path) -> Iterator[RealExam]:
         raise ProstateQCError(f"{root} holds no exam with a T2 and a DWI that names its phase axis.")
 
 
+def each_t2(root: Path) -> Iterator[tuple[str, Volume]]:
+    """Read the first axial T2 of each study under `root`, prepared, with its patient."""
+    folder = read_folder(files_under(root))
+    for plan in map(plan_study, folder.studies):
+        if plan.t2s:
+            yield plan.first.patient_id, prepare_t2(load_volume(plan.t2s[0].stack, folder.read))
+
+
 def _upright(dwi: Diffusion) -> Diffusion:
     grid = finite_upright(dwi.acquired[min(dwi.acquired)]).grid
     measured = Diffusion(dwi.acquired, {}, dwi.adc, None, dwi.phase_direction, dwi.is_one_acquisition)

@@ -216,8 +216,12 @@ class Exam:
 
     def pair(self, b_values: tuple[float, ...] = (50, 1400), *, name_axis: bool = True) -> Pair:
         """Prepare the exam as the preprocess worker hands it on."""
+        return prepare_pair(self.t2, self.diffusion(b_values, name_axis=name_axis))
+
+    def diffusion(self, b_values: tuple[float, ...], *, name_axis: bool = True) -> Diffusion:
+        """Acquire a scan of several b-values."""
         direction = self.phase_direction if name_axis else None
-        return prepare_pair(self.t2, Diffusion({b: self.dwi(b) for b in b_values}, phase_direction=direction))
+        return Diffusion({b: self.dwi(b) for b in b_values}, phase_direction=direction)
 
 
 def _tensor(values: Array) -> Tensor:

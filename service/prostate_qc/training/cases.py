@@ -29,6 +29,7 @@ class Case:
         return float(found[1]) if found else None
 
     def anatomy(self) -> Anatomy:
+        """Read the image and its mask for the simulator."""
         mask = read_volume(self.mask)
         if not mask.voxels.any():
             raise ProstateQCError(f"The mask {self.mask} is empty.")
@@ -37,7 +38,7 @@ class Case:
 
 
 def read_cases(path: Path) -> list[Case]:
-    """The rows that have a mask. `contrast` (t2), `geometry` (native) and `mask_drawn_by` are optional."""
+    """Read the rows that have a mask. `contrast`, `geometry` and `mask_drawn_by` are optional."""
     cases = [
         Case(
             patient=row.text("patient"),
@@ -55,8 +56,17 @@ def read_cases(path: Path) -> list[Case]:
     return cases
 
 
+def read_unmasked(path: Path) -> list[tuple[str, Path]]:
+    """Read the patient and the image of each T2 that has no mask."""
+    return [
+        (row.text("patient"), row.path("image"))
+        for row in read_table(path, required=["image", "mask", "patient"])
+        if not row.optional("mask") and (row.optional("contrast") or "t2").lower() == "t2"
+    ]
+
+
 def held_out(cases: Sequence[Case], fold: int | None) -> Collection[str]:
-    """Every `FOLDS`-th patient from `fold` on, and all who have a real DWI, since those are the real test."""
+    """Name every `FOLDS`-th patient from `fold` on, and all who have a real DWI: they are the real test."""
     if fold is None:
         return set()
     with_dwi = {case.patient for case in cases if case.contrast != "t2"}
@@ -64,7 +74,7 @@ def held_out(cases: Sequence[Case], fold: int | None) -> Collection[str]:
 
 
 def split(cases: Sequence[Case], fold: int | None) -> tuple[list[Case], list[Case]]:
-    """The cases to train on, and those held out. With no fold, all are trained on."""
+    """Give the cases to train on, and those held out. With no fold, all are trained on."""
     unseen = held_out(cases, fold)
     return [case for case in cases if case.patient not in unseen], [
         case for case in cases if case.patient in unseen
@@ -72,5 +82,5 @@ def split(cases: Sequence[Case], fold: int | None) -> tuple[list[Case], list[Cas
 
 
 def evaluated(cases: Sequence[Case], fold: int | None) -> list[Case]:
-    """The cases that a fold holds out; with no fold, all."""
+    """Give the cases that a fold holds out; with no fold, all."""
     return list(cases) if fold is None else split(cases, fold)[1]

@@ -116,13 +116,17 @@ def draw_lesson(anatomies: Sequence[Anatomy], rng: np.random.Generator, device: 
             device
         )
     # Another patient's DWI must still be told apart once it has been bent to fit.
-    return Lesson(alignment, truth_mm, int(rng.choice([2, 2, 3, 4])) if source is exam else 3)
+    return Lesson(alignment, truth_mm, int(rng.choice([2, 3, 3, 5])) if source is exam else 3)
 
 
 def _draw_anatomy(anatomies: Sequence[Anatomy], rng: np.random.Generator) -> Anatomy:
-    real, plain = ([each for each in anatomies if each.has_diffusion is wanted] for wanted in (True, False))
-    pool = real if rng.random() < min(REAL_SHARE_EACH * len(real), MOST_REAL_SHARE) else plain
-    return pool[rng.integers(len(pool))]
+    real = [each for each in anatomies if each.has_diffusion]
+    if rng.random() < min(REAL_SHARE_EACH * len(real), MOST_REAL_SHARE):
+        return real[rng.integers(len(real))]
+    # A site's few exams are most of its T2s too, so they also get synthesised contrasts.
+    plain = [each for each in anatomies if each.is_t2]
+    chosen = plain[rng.integers(len(plain))]
+    return replace(chosen, maps=chosen.maps[:4])
 
 
 def _draw_image(exam: Exam) -> tuple[Volume, Contrast]:

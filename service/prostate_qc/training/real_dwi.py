@@ -6,7 +6,7 @@ must give the same field, and the added warp must come back.
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from prostate_qc.assess.criteria import DEFAULT_LIMITS
 from prostate_qc.assess.policy import is_matched
-from prostate_qc.errors import UnusableImage
+from prostate_qc.errors import ProstateQCError, UnusableImage
 from prostate_qc.imaging.diffusion import LEAST_B_RANGE
 from prostate_qc.imaging.files import read_volume
 from prostate_qc.imaging.pair import prepare_pair
@@ -31,13 +31,19 @@ SMOOTHING_MM = 4.0  # finer detail in a field that was read from a sound scan is
 log = logging.getLogger(__name__)
 
 
-def anatomies_of_exams(exams: Sequence[RealExam], models: Models) -> Iterator[Anatomy]:
+def anatomies_of_exams(
+    exams: Iterable[RealExam], models: Models, named: Callable[[str], str]
+) -> list[Anatomy]:
     """Pair each exam's T2 with its unwarped DWI. One that `models` cannot be sure of is passed over."""
+    anatomies = []
     for number, exam in enumerate(exams, 1):
         try:
-            yield _unwarped(exam, models)
+            anatomies.append(replace(_unwarped(exam, models), patient=named(exam.patient)))
         except UnusableImage as why:
-            log.warning("Exam %d of %d is not learned from. %s", number, len(exams), why)
+            log.warning("Exam %d is not learned from. %s", number, why)
+    if not anatomies:
+        raise ProstateQCError("None of the exams can be learned from.")
+    return anatomies
 
 
 def anatomies_without_t2(cases: Sequence[Case]) -> Iterator[Anatomy]:
@@ -56,6 +62,8 @@ def anatomies_without_t2(cases: Sequence[Case]) -> Iterator[Anatomy]:
 def _unwarped(exam: RealExam, models: Models) -> Anatomy:
     if max(exam.dwi.acquired) - min(exam.dwi.acquired) < LEAST_B_RANGE:
         raise UnusableImage("no_dwi", f"It has no two b-values {LEAST_B_RANGE:g} apart.")
+    if not exam.dwi.is_one_acquisition:
+        raise UnusableImage("no_dwi", "Its b-values were scanned one after another.")
     gland = models.find_gland(exam.t2)
     anatomy = Anatomy.of(exam.patient, exam.t2, gland, is_t2=True)
     grid, dwi_grid = anatomy.grid, exam.low.grid

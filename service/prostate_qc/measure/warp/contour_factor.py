@@ -13,9 +13,9 @@ from scipy.ndimage import uniform_filter1d
 
 from prostate_qc.imaging.volume import Array
 
-ANGLES = 360
-SMOOTHING_SAMPLES = 5
+ANGLES, SMOOTHING_SAMPLES = 360, 5  # as in the code of AutoIQ's authors
 _ANGLES_RAD = (np.arange(ANGLES) + 0.5) * 2 * np.pi / ANGLES
+_NORMALS = np.column_stack([-np.sin(_ANGLES_RAD), np.cos(_ANGLES_RAD)])
 
 
 def slice_factor(t2: Array, dwi: Array, pixel_mm: float | tuple[float, float]) -> float | None:
@@ -30,7 +30,7 @@ def slice_factor(t2: Array, dwi: Array, pixel_mm: float | tuple[float, float]) -
 
 
 def scan_factor(factors: Sequence[float | None], drop: int) -> float | None:
-    """The mean over measured slices but `drop` at each end. A short gland keeps its middle slices."""
+    """Average the measured slices but `drop` at each end. A short gland keeps its middle slices."""
     measured = [factor for factor in factors if factor is not None]
     if not measured:
         return None
@@ -54,9 +54,9 @@ def _wedges(points: Array) -> Array:
 
 def _radii_mm(outline: Array) -> Array:
     """Where each ray from the origin last leaves the outline; 0 for a ray that misses a crescent."""
-    cos, sin = np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)
-    across = np.outer(cos, outline[:, 1]) - np.outer(sin, outline[:, 0])
-    ray, edge = np.nonzero((across[:, :-1] > 0) != (across[:, 1:] > 0))
+    across = _NORMALS @ outline.T
+    is_left = across > 0
+    ray, edge = np.divmod(np.flatnonzero(is_left[:, :-1] != is_left[:, 1:]), len(outline) - 1)
     radii = np.zeros(ANGLES)
     np.maximum.at(radii, ray, 2 * _wedges(outline)[edge] / (across[ray, edge + 1] - across[ray, edge]))
     return uniform_filter1d(radii, SMOOTHING_SAMPLES, mode="wrap")

@@ -20,8 +20,9 @@ from prostate_qc.measure.warp.uncertainty import Doubt
 Mirror = tuple[int, ...]  # the dimensions to flip: −1 is along the phase axis and −2 across it
 # Each round sees the pair in another mirror, so that the network's leanings cancel.
 OPENING: tuple[Mirror, ...] = ((), (-1, -2))
-MIDDLE: tuple[Mirror, ...] = ((-1,), (-2,))
-CLOSING: tuple[Mirror, ...] = ((), (-1, -2))
+MIDDLE: tuple[Mirror, ...] = ((-1,), (-2,), ())
+LAST: Mirror = (-1, -2)
+AVERAGED = 3  # by then the estimates only jitter round the answer, and the mean of the last few is nearer
 LIKELY = 0.5
 # Two images truly disagree from this far apart, and from this many expected errors: in simulation, sound
 # scans stay below one or the other.
@@ -61,14 +62,16 @@ def _close(
     network: WarpNetwork, alignment: Alignment, others: Sequence[DwiImage], *, fuse: bool
 ) -> tuple[Estimate, list[DwiImage]]:
     """Run the last rounds. Also list those of the `others` that see a different field."""
-    _iterate(network, alignment, MIDDLE)
-    own = _read(network, [alignment.inputs()] * len(CLOSING), CLOSING, rough=False)
-    residual_mm, error_mm = own.residual_mm.mean(0), own.error_mm.mean(0)
-    total, weights = residual_mm[0] / error_mm**2, error_mm**-2
+    fields = []
+    for mirror in MIDDLE:
+        _iterate(network, alignment, [mirror])
+        fields.append(alignment.field_mm)
+    own = _read(network, alignment, LAST, rough=False)
+    residual_mm, error_mm = own.residual_mm[0], own.error_mm[0]
+    pull_mm, weights = torch.zeros_like(error_mm), AVERAGED * error_mm**-2
     apart_mm, dissenting = [], []
     for index, image in enumerate(others):
-        mirror = MIDDLE[index % len(MIDDLE)]
-        reading = _read(network, [alignment.showing(image).inputs()], [mirror], rough=True)
+        reading = _read(network, alignment.showing(image), MIDDLE[index % len(MIDDLE)], rough=True)
         # Eddy currents shift each b-value a little as a whole. That is no warp.
         difference_mm = reading.residual_mm[0, 0] - residual_mm[0]
         difference_mm -= alignment.mean(difference_mm)
@@ -76,14 +79,16 @@ def _close(
         if apart_mm[-1] > max(DISAGREEING_MM, DISAGREEING_ERRORS * alignment.mean(reading.error_mm[0])):
             dissenting.append(image)
         elif fuse:
-            weight = _match(reading) / reading.error_mm[0] ** 2 / len(CLOSING)
-            total, weights = total + weight * (residual_mm[0] + difference_mm), weights + weight
+            weight = _match(reading) / reading.error_mm[0] ** 2
+            pull_mm, weights = pull_mm + weight * difference_mm, weights + weight
     doubt = Doubt(
         expected_error_mm=float(alignment.mean(error_mm)),
         unsettled_mm=alignment.p95(residual_mm[0].abs()),
         disagreement_mm=max(apart_mm, default=None),
     )
-    alignment.advance(torch.cat([(total / weights)[None], residual_mm[1:]]))
+    alignment.advance(residual_mm)
+    alignment.field_mm = torch.stack([*fields, alignment.field_mm][-AVERAGED:]).mean(0)
+    alignment.advance(pull_mm / weights * pull_mm.new_tensor([1, 0, 0]).view(3, 1, 1, 1))
     return Estimate(alignment, _match(own), doubt), dissenting
 
 
@@ -103,29 +108,24 @@ def _match(reading: Reading) -> float:
 
 def _iterate(network: WarpNetwork, alignment: Alignment, mirrors: Sequence[Mirror]) -> Reading:
     for mirror in mirrors:
-        reading = _read(network, [alignment.inputs()], [mirror], rough=True)
+        reading = _read(network, alignment, mirror, rough=True)
         alignment.advance(reading.residual_mm[0])
     return reading
 
 
-def _read(
-    network: WarpNetwork, inputs: Sequence[Tensor], mirrors: Sequence[Mirror], *, rough: bool
-) -> Reading:
-    """Ask the network about each input in its mirror. A `rough` reading may run at lower precision."""
-    batch = torch.stack([each.flip(mirror) for each, mirror in zip(inputs, mirrors, strict=True)])
-    for view, mirror in zip(batch, mirrors, strict=True):
-        if -1 in mirror:
-            view[5].neg_()  # the shift so far
-    with autocast(batch.device) if rough else nullcontext():
-        reading = network(batch)
-    for residual, error, mirror in zip(reading.residual_mm, reading.error_mm, mirrors, strict=True):
-        residual.copy_(residual.flip(mirror))
-        error.copy_(error.flip(mirror))
-        for dimension in mirror:
-            residual[-1 - dimension].neg_()
-    return reading
+def _read(network: WarpNetwork, alignment: Alignment, mirror: Mirror, *, rough: bool) -> Reading:
+    """Ask the network what is left, in a mirror. A `rough` reading may run at lower precision."""
+    inputs = alignment.inputs().flip(mirror)
+    if -1 in mirror:
+        inputs[5].neg_()  # the shift so far
+    with autocast(inputs.device) if rough else nullcontext():
+        reading = network(inputs[None])
+    residual_mm = reading.residual_mm.flip(mirror)
+    for dimension in mirror:
+        residual_mm[:, -1 - dimension].neg_()
+    return replace(reading, residual_mm=residual_mm, error_mm=reading.error_mm.flip(mirror))
 
 
 def _warp_across_mm(alignment: Alignment, reading: Reading) -> Tensor:
-    across = reading.residual_mm.mean(0)[1:]
+    across = reading.residual_mm[0, 1:]
     return alignment.mean((across - alignment.rigid_part(across))[0].square()).sqrt()

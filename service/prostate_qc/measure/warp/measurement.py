@@ -11,7 +11,7 @@ from prostate_qc.measure.segmenter import Segmenter
 from prostate_qc.measure.warp import contour_factor, registration_factor
 from prostate_qc.measure.warp.alignment import Alignment
 from prostate_qc.measure.warp.cause import likely_cause
-from prostate_qc.measure.warp.displacement import estimate
+from prostate_qc.measure.warp.displacement import LIKELY, estimate
 from prostate_qc.measure.warp.images import images_of
 from prostate_qc.measure.warp.network import WarpNetwork
 from prostate_qc.measure.warp.outline import dwi_outline, first_shift_mm
@@ -45,7 +45,7 @@ def measure_warp(
     measurements = Measurements(
         images_used=alignment.image.name,
         gland_volume_ml=float((gland.voxels > 0.5).sum()) * gland.grid.voxel_ml,
-        uncovered_fraction=float(1 - leading.mean(leading.pulled_back()[1])),
+        uncovered_fraction=_uncovered(leading, is_matched=found.match >= LIKELY),
         displacement=Displacement(
             local_p95_mm=warp.p95_mm,
             posterior_p95_mm=warp.posterior_p95_mm,
@@ -67,6 +67,14 @@ def measure_warp(
     )
     local_mm = Volume(np.linalg.norm(warp.vectors_mm, axis=-1), field.affine)
     return measurements, Maps(gland, dwi_gland, field, local_mm, leading.volume(leading.unwarped()[0]))
+
+
+def _uncovered(alignment: Alignment, *, is_matched: bool) -> float:
+    """Measure the share of the gland outside the DWI. Without a match, only the headers say where that is."""
+    if not is_matched:
+        alignment = alignment.showing(alignment.image)
+        alignment.field_mm = torch.zeros_like(alignment.field_mm)
+    return float(1 - alignment.mean(alignment.pulled_back()[1]))
 
 
 def _beyond_drift_mm(shift_mm: Array, phase_vectors: Array) -> float:

@@ -6,7 +6,6 @@ image, and its outline is carried back by the field. It is never shown the T2's 
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from prostate_qc.imaging.displace import carry
 from prostate_qc.imaging.volume import Array, Volume
@@ -23,10 +22,10 @@ def first_shift_mm(segmenter: Segmenter, image: DwiImage, gland: Volume) -> Arra
     """Measure from the centre of the T2's outline to that of a rough one on the DWI, in LPS."""
     box = gland.grid
     signal, known = sample(image.channels, image.grid, box, offsets_mm(box, image.channels.device))
-    t2, dwi = gland.voxels > 0.5, segmenter.near(signal, known, gland, rough=True).voxels > 0.5
+    t2, dwi = gland.voxels > 0.5, segmenter.near(signal, known, gland).voxels > 0.5
     if not BELIEVABLE_SIZE[0] < dwi.sum() / t2.sum() < BELIEVABLE_SIZE[1]:
         return np.zeros(3)
-    return box.affine[:3, :3] @ np.subtract(ndimage.center_of_mass(dwi), ndimage.center_of_mass(t2))[::-1]
+    return box.affine[:3, :3] @ (np.argwhere(dwi).mean(0) - np.argwhere(t2).mean(0))[::-1]
 
 
 def dwi_outline(segmenter: Segmenter, alignment: Alignment, gland: Volume, phase: PhaseDirection) -> Volume:
@@ -38,7 +37,7 @@ def dwi_outline(segmenter: Segmenter, alignment: Alignment, gland: Volume, phase
     along_mm, spacing_mm = field_mm[..., phase.axis].clone(), float(box.spacing_mm[phase.axis])
     stretch = 1 + torch.gradient(along_mm, spacing=spacing_mm, dim=2 - phase.axis)[0]
     signal, known = sample(image.channels, image.grid, box, points_mm + field_mm)
-    outline = segmenter.near(undone(signal, stretch, image.contrast), known, gland, rough=False)
+    outline = segmenter.near(undone(signal, stretch, image.contrast), known, gland)
 
     carried = carry(outline.voxels, along_mm.cpu().numpy() / spacing_mm, phase.axis)
     field_mm[..., phase.axis] = 0  # what is left is the patient's motion, which is undone by its opposite

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from prostate_qc.imaging.volume import Array
 
-FEWEST_PIXELS = 4
+FEWEST_PIXELS = 4  # with fewer, a shift and a turn explain nearly anything
 
 
 def slice_factor_mm(field_mm: Array, inside: NDArray[np.bool_], pixel_mm: float) -> float | None:
-    """The root mean square of an in-plane field (y, x, 2) over `inside`, less its best shift and turn."""
+    """Take the root mean square of an in-plane field (y, x, 2) over `inside`, less its shift and turn."""
     if inside.sum() < FEWEST_PIXELS:
         return None
     rows, columns = np.nonzero(inside)

@@ -1,0 +1,1 @@
+"""Trials of the measurement of warp against known answers, and their report."""
