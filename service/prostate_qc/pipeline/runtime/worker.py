@@ -13,7 +13,6 @@ from sqlalchemy.exc import OperationalError
 
 from prostate_qc.pipeline.jobs import housekeeping
 from prostate_qc.pipeline.jobs.failures import note_failure
-from prostate_qc.pipeline.jobs.pacs import send_report
 from prostate_qc.pipeline.runtime import upkeep
 from prostate_qc.pipeline.runtime.chores import every, heartbeat, in_background, wait_for
 from prostate_qc.pipeline.runtime.lanes import PAUSE_S, Lanes
@@ -41,6 +40,8 @@ def run_worker(store: Store, role: ServiceRole, stop: threading.Event) -> None:
             job: partial(_run_in_sandbox, store, lanes, job) for job in Job if job.queue == role
         }
         if role is ServiceRole.PREPROCESS and store.settings.pacs:
+            from prostate_qc.pipeline.jobs.pacs import send_report  # no other worker needs pydicom
+
             client(store.engine).register_queue("pacs", worker_concurrency=1, polling_interval_sec=POLL_S)
             handlers[Job.SEND_REPORT] = partial(send_report, store)
         with heartbeat(store, role, lambda: lanes.can_start) as process:
