@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Rebuilds the built-in bundle: models/recipes/bundle.sh CASES.csv OUT
-# OUT/held-out never sees fold 0 and is the one to measure. OUT/all goes on from it with every patient.
+# Rebuilds the built-in bundle: models/recipes/bundle.sh CASES.csv OUT [EXAMS]
+# EXAMS is a folder of DICOM exams to learn from; for the built-in bundle it was ProstateX-0000 alone.
+# OUT/held-out never sees fold 0. OUT/all goes on from it with every patient, and is the bundle.
 # Run it again after a stop: finished stages are passed over, and the stopped one resumes.
 set -euo pipefail
-cases=$1 out=$2 recipes=$(dirname "$0")
+cases=$1 out=$2 exams=${3:-} recipes=$(dirname "$0")
 
 # stage MODEL FOLDER [the stage to go on from] -- OPTIONS
 stage() {
@@ -23,6 +24,7 @@ stage protonet held-out second -- --fold 0 --recipe "$recipes/protonet-bundle-3.
 prostate-qc train ensemble "$cases" --out "$out/held-out" --fold 0
 
 stage segmenter all held-out -- --steps 2000 --rate 7e-4 --seed 2
-stage displacement all held-out -- --steps 1200 --rate 4e-4 --seed 2
-cp "$out"/held-out/{protonet.safetensors,prototypes.json,ensemble.json} "$out/all"
-(cd "$out/all" && sha256sum -- *.safetensors *.json >manifest.sha256)
+stage displacement everyone held-out -- --steps 1200 --rate 4e-4 --seed 2
+stage displacement all everyone -- ${exams:+--exams "$exams"} --steps 4800 --rate 7e-4 --seed 3
+cp "$out"/held-out/{protonet.safetensors,prototypes.json} "$out/all"
+prostate-qc train ensemble "$cases" --out "$out/all"

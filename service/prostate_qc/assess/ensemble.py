@@ -16,8 +16,8 @@ from prostate_qc.errors import ProstateQCError
 from prostate_qc.imaging.volume import Array
 from prostate_qc.results import Value
 
-FOLDS = 5
-MIN_PER_CLASS = 5
+FOLDS = 5  # as in AutoIQ's paper
+MIN_PER_CLASS = FOLDS  # so that every fold holds both classes
 FACTOR_COLUMNS = {"segmentation": [0], "registration": [1], "combined": [0, 1]}
 MODELS = (*FACTOR_COLUMNS, "ensemble")
 Labels = NDArray[np.bool_]
@@ -40,6 +40,7 @@ class Ensemble(Value):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read an ensemble from its JSON file."""
         return cls.model_validate_json(path.read_bytes())
 
     @property
@@ -47,11 +48,11 @@ class Ensemble(Value):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
     def probability(self, segmentation_factor: float, registration_factor_mm: float) -> float:
-        """The probability that the distortion is severe."""
+        """Give the probability that the distortion is severe."""
         return float(self.probabilities(np.array([[segmentation_factor, registration_factor_mm]]))[0, -1])
 
     def probabilities(self, factors: Array) -> Array:
-        """From factors (n, 2) to the probability (n, 4) that each of `MODELS` gives."""
+        """Turn factors (n, 2) into the probability (n, 4) that each of `MODELS` gives."""
         base = np.column_stack([getattr(self, name)(factors[:, at]) for name, at in FACTOR_COLUMNS.items()])
         return np.column_stack([base, self.stack(base)])
 
@@ -79,7 +80,7 @@ def fit_ensemble(factors: ArrayLike, severe: ArrayLike, patients: Sequence[str] 
 
 
 def cross_validate(factors: Array, severe: Labels, patients: Sequence[str]) -> tuple[Array, list[Fold]]:
-    """Each case's probabilities (n, 4) from an ensemble fitted without its patient, and the folds."""
+    """Give each case's probabilities (n, 4) from an ensemble fitted without its patient, and the folds."""
     splits = patient_folds(severe, patients)
     probabilities = np.empty((len(severe), len(MODELS)))
     for train, test in splits:
@@ -89,7 +90,7 @@ def cross_validate(factors: Array, severe: Labels, patients: Sequence[str]) -> t
 
 
 def patient_folds(severe: Labels, patients: Sequence[str] | None, seed: int = 0) -> list[Fold]:
-    """Five (train, test) splits that keep each patient whole and the classes in proportion."""
+    """Make five (train, test) splits that keep each patient whole and the classes in proportion."""
     from sklearn.model_selection import StratifiedGroupKFold
 
     groups = np.arange(len(severe)) if patients is None else np.asarray(patients)

@@ -30,7 +30,7 @@ LEAST_PATIENTS_PER_CLASS = 12
 
 
 def autoiq_report(factors: Array, severe: Labels, patients: Sequence[str], plots: Path) -> str:
-    """The tables as Markdown. `calibration.png` and `decision_curve.png` are written into `plots`."""
+    """Write the tables as Markdown, and `calibration.png` and `decision_curve.png` into `plots`."""
     names = np.asarray(patients)
     counts = [len(set(names[severe == label])) for label in (False, True)]
     if min(counts) < LEAST_PATIENTS_PER_CLASS:

@@ -18,7 +18,7 @@ from prostate_qc.measure.warp.added_warp import field_errors_mm
 from prostate_qc.measure.warp.local_warp import LocalWarp
 from prostate_qc.spreadsheets.reading import Row
 
-LEAST_COVERED = 0.95
+LEAST_COVERED = 0.95  # of the gland; with less, a 95th percentile may lie wholly in what is missing
 
 
 def read_reference(row: Row, phase_vector: Array | None) -> Volume:
@@ -45,6 +45,7 @@ class FieldComparison:
 
     @classmethod
     def of(cls, row: Row, reference: Volume, maps: Maps, phase_vector: Array) -> Self:
+        """Compare a measured field with the reference that a row names."""
         grid = maps.displacement.grid
         gland = maps.t2_gland.resampled(grid)
         inside, known = gland.voxels > 0.5, np.isfinite(reference.voxels.sum(-1))
@@ -58,6 +59,7 @@ class FieldComparison:
 
 
 def reference_report(lines: Sequence[int], patients: Sequence[str], found: Sequence[FieldComparison]) -> str:
+    """Tabulate the comparisons, and their mean with its interval over patients."""
     values = np.array([list(vars(each).values()) for each in found])
     rows = [[line, *(f"{value:.2f}" for value in case)] for line, case in zip(lines, values, strict=True)]
     figures = np.vstack([values.mean(0), interval(patients, lambda chosen: values[chosen].mean(0))])

@@ -23,8 +23,10 @@ class Maps:
     unwarped: Volume
 
     def to_bytes(self) -> bytes:
+        """Pack the maps for the cache."""
         return pack(vars(self))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Undo `to_bytes`."""
         return cls(**unpack(data)[0])

@@ -9,7 +9,7 @@ Size = tuple[int, int, int]
 
 
 def conv(inputs: int, outputs: int, kernel: Size, stride: Size = (1, 1, 1), gain: float = 1.0) -> nn.Conv3d:
-    """A convolution whose output voxels are centred on the input voxels they cover."""
+    """Make a convolution whose output voxels are centred on the input voxels they cover."""
     depth, height, width = ((size - step) // 2 for size, step in zip(kernel, stride, strict=True))
     layer = nn.Conv3d(inputs, outputs, kernel, stride, (depth, height, width))
     nn.init.normal_(layer.weight, std=gain * (2 / layer.weight[0].numel()) ** 0.5)
@@ -19,11 +19,12 @@ def conv(inputs: int, outputs: int, kernel: Size, stride: Size = (1, 1, 1), gain
 
 
 def stack(*layers: nn.Module) -> nn.Sequential:
+    """Chain layers, with a ReLU after each."""
     return nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU(inplace=True))))
 
 
 def folded(images: Tensor) -> Tensor:
-    """Each 2 × 2 pixels as channels of one. Convolutions with few channels waste the processor."""
+    """Fold each 2 × 2 pixels into channels of one. Convolutions with few channels waste the processor."""
     batch, channels, slices, height, width = images.shape
     parts = images.reshape(batch, channels, slices, height // 2, 2, width // 2, 2).permute(
         0, 2, 3, 5, 1, 4, 6

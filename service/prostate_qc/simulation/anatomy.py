@@ -14,7 +14,7 @@ from prostate_qc.imaging.volume import Array, Grid, Volume
 from prostate_qc.measure.sampling import blur
 from prostate_qc.simulation.scene import Scene
 
-FINEST_MM = np.array([1.0, 1.0, 2.5])
+FINEST_MM = np.array([1.0, 1.0, 2.5])  # a little finer than the networks' voxels
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Anatomy:
 
     @classmethod
     def of(cls, patient: str, image: Volume, mask: Volume, *, is_t2: bool, true_scale: bool = True) -> Self:
+        """Prepare an image and its whole-gland mask, in any orientation."""
         image = upright(image)
         spacing = np.maximum(image.grid.spacing_mm, FINEST_MM)
         width, height, depth = (int(n) for n in np.rint(image.grid.extent_mm / spacing))

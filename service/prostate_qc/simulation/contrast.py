@@ -26,10 +26,12 @@ class Tissue:
     adc: Tensor
 
     def at(self, b: float) -> Tensor:
+        """Give the signal at a b-value in s/mm². Fat hardly decays."""
         return self.water * torch.exp(-self.adc * (b / 1000)) + self.fat
 
 
 def diffusion_tissue(scene: Scene, t2: Tensor, bladder: Tensor) -> Tissue:
+    """Draw the tissue that a DWI would show, from a T2 that is about 1 in the gland."""
     rng, uniform = scene.rng, scene.rng.uniform
     side, back, top = scene.radii_mm
     fine, medium, broad = scene.noise(uniform(4, 8)), scene.noise(uniform(10, 18)), scene.noise(40)

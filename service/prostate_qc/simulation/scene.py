@@ -28,16 +28,19 @@ class Scene:
         self.radii_mm = np.array(radii)
 
     def chance(self, probability: float) -> bool:
+        """Draw true with this probability."""
         return bool(self.rng.random() < probability)
 
     def log_uniform(self, low: float, high: float) -> float:
+        """Draw a number that is as likely in each octave from `low` to `high`."""
         return float(low * (high / low) ** self.rng.random())
 
     def white_noise(self, *shape: int) -> Tensor:
+        """Draw independent values of unit variance."""
         return torch.randn(shape, generator=torch.Generator().manual_seed(int(self.rng.integers(1 << 62))))
 
     def noise(self, length_mm: float) -> Tensor:
-        """A Gaussian random field of unit variance whose features are about `length_mm` across."""
+        """Draw a Gaussian random field of unit variance whose features are about `length_mm` across."""
         bases = []
         for line in (self.x.flatten(), self.y.flatten(), self.z.flatten()):
             knots = torch.arange(float(line[0]) - length_mm, float(line[-1]) + length_mm * 1.5, length_mm / 2)
@@ -49,7 +52,7 @@ class Scene:
         return (z @ pattern.flatten(1)).view(self.grid.shape)
 
     def radius(self, centre_mm: Point, radii_mm: Point) -> Tensor:
-        """0 at the centre of an ellipsoid and 1 on its surface."""
+        """Map the distance from the centre of an ellipsoid, as 1 on its surface."""
         x, y, z = (
             ((line - float(centre)) / float(radius)) ** 2
             for line, centre, radius in zip((self.x, self.y, self.z), centre_mm, radii_mm, strict=True)
@@ -57,12 +60,14 @@ class Scene:
         return (x + y + z).sqrt()
 
     def blob(self, centre_mm: Point, radii_mm: Point, sharpness: float = 5.0) -> Tensor:
-        """1 inside an ellipsoid, falling to 0 across its surface."""
+        """Map an ellipsoid: 1 inside, falling to 0 across its surface."""
         return (0.5 + sharpness * (1 - self.radius(centre_mm, radii_mm))).clamp(0, 1)
 
     def along(self, direction: Array) -> Tensor:
+        """Map each voxel's position in mm along a direction."""
         return self.x * float(direction[0]) + self.y * float(direction[1]) + self.z * float(direction[2])
 
     def direction(self) -> Array:
+        """Draw a unit vector."""
         vector = self.rng.normal(size=3)
         return vector / np.linalg.norm(vector)

@@ -24,7 +24,7 @@ from prostate_qc.simulation.scanner import Protocol, shading
 from prostate_qc.simulation.scene import Scene
 
 EXAM_GRID = Grid.around(np.zeros(3), np.eye(3), np.array([1.25, 1.25, 3.0]), (30, 112, 112))
-SNUG_MARGIN_MM = np.array([24.0, 26.0, 9.0])
+SNUG_MARGIN_MM = np.array([24.0, 26.0, 9.0])  # the network's box, and room for the gland to move
 # Fat resonates off water, so echo-planar imaging shows it far along the phase axis.
 FAT_SHIFT_MM = (6.0, 40.0)
 ADC_FROM_B = (0, 900)  # s/mm²; PI-RADS v2.1 asks for a low b-value and one of 800 to 1000
@@ -113,6 +113,7 @@ class Exam:
         return self.t2_of(self._still)
 
     def t2_of(self, maps: Tensor) -> Volume:
+        """Acquire a T2 of the maps that `look` gave."""
         scene = Scene(self.grid, maps[2], self.rng)
         signal = maps[0].clamp(min=1e-4) ** self.rng.uniform(0.7, 1.4) * shading(scene, maps[1])
         return Protocol.t2(scene).acquire(scene, signal)

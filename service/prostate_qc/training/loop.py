@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from prostate_qc.errors import ProstateQCError
 
-WARM_UP_STEPS = 40
-SAVE_EVERY = 100
-MOST_SKIPPED = 10  # steps in a row
+WARM_UP_STEPS = 40  # about the memory of Adam's estimate of the gradients' size
+SAVE_EVERY = 100  # steps: under a minute's work
+MOST_SKIPPED = 10  # steps in a row; more is divergence, and no odd batch
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Schedule:
     optimiser: Literal["muon", "adam"] = "muon"
 
     def rate_at(self, step: int) -> float:
+        """Give the learning rate of a step."""
         if self.optimiser == "adam":
             return self.rate
         return self.rate * min(1, (step + 1) / WARM_UP_STEPS, (1 - step / self.steps) / self.cooling)
@@ -82,6 +83,7 @@ def fit(
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
+    """Write a network's weights as float16."""
     path.write_bytes(
         save({name: each.half().contiguous().cpu() for name, each in network.state_dict().items()})
     )
@@ -109,7 +111,7 @@ class _Optimiser:
 
     @torch.no_grad()
     def step(self, rate: float) -> bool:
-        """False if the gradients were not finite, and so were dropped."""
+        """Take a step. Return False if the gradients were not finite, and so were dropped."""
         if finite := bool(nn.utils.clip_grad_norm_(self.network.parameters(), 2.0).isfinite()):
             for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
                 matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)

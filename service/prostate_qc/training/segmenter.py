@@ -18,13 +18,14 @@ from prostate_qc.simulation.scene import Scene
 from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.loop import Schedule, fit
 
-SHAPE = (24, 64, 64)
-REAL_DWI_SHARE = 0.15
+SHAPE = (24, 64, 64)  # 72 × 96 × 96 mm, which holds a gland of 200 ml
+REAL_DWI_SHARE = 0.15  # of the examples: a judgement, as there are few such patients
 
 
 def train_segmenter(
     network: GlandNetwork, anatomies: Sequence[Anatomy], schedule: Schedule, checkpoint: Path
 ) -> None:
+    """Train on T2s, on diffusion images synthesised from them, and on real ones."""
     device = next(network.parameters()).device
     t2s, dwis = [a for a in anatomies if a.is_t2], [a for a in anatomies if not a.is_t2]
 
@@ -45,7 +46,7 @@ def train_segmenter(
 
 
 def example(anatomy: Anatomy, rng: np.random.Generator) -> Tensor:
-    """(3, z, y, x): the network's two inputs, and the gland."""
+    """Simulate one example, (3, z, y, x): the network's two inputs, and the gland."""
     off_centre = rng.normal(0, [6, 8, 6]) if rng.random() < 0.8 else rng.uniform(-1, 1, 3) * [65, 85, 22]
     grid = Grid.around(off_centre, np.eye(3), NETWORK_SPACING_MM, SHAPE)
     warp = Warp(Family.UNIFORM, 0)
@@ -66,12 +67,12 @@ def example(anatomy: Anatomy, rng: np.random.Generator) -> Tensor:
 
 
 def draw_b(rng: np.random.Generator) -> float:
-    """Mostly the low b-values that distortion is measured on."""
+    """Draw a b-value, mostly one of the low ones that lead the measurement."""
     return rng.uniform(0, 120) if rng.random() < 0.7 else rng.uniform(400, 2000)
 
 
 def acquired_part(rng: np.random.Generator, shape: tuple[int, int, int]) -> Tensor:
-    """1 within a stack and a field of view that may end short of the grid."""
+    """Draw a map that is 1 within a stack and a field of view that may end short of the grid."""
     known = torch.ones(shape)
     for axis, (chance, most) in enumerate(((0.5, 0.22), (0.06, 0.2), (0.04, 0.2))):
         before, after = (int(rng.uniform(0, most) * shape[axis] * (rng.random() < chance)) for _ in range(2))
@@ -81,7 +82,7 @@ def acquired_part(rng: np.random.Generator, shape: tuple[int, int, int]) -> Tens
 
 
 def without_gland(exam: Exam) -> Volume:
-    """No pelvis at all, or one whose bladder has sunk into the place of the gland, as after prostatectomy."""
+    """Draw no pelvis at all, or one whose bladder has sunk into the place of a removed gland."""
     rng, points = exam.rng, exam.points_mm.clone()
     side, back, top = (float(radius) for radius in exam.radii_mm)
     scene = Scene(exam.grid, torch.ones(exam.grid.shape), rng)

@@ -17,9 +17,8 @@ from prostate_qc.measure.unet import IN_PLANE, Body, conv, folded, stack
 STEP_MM = 3.0  # the voxel of the learned features
 REACH = 4  # steps each way along the phase axis; across it and between slices, one
 NEAR, WIDE = (1.0, 1.0, 0.6), (2.5, 2.5, 1.6)  # the windows over which comparisons are pooled, in steps
-FEATURES = 32
-CUES = 40
-WIDTH = 48
+FEATURES, WIDTH = 32, 48  # channels: few, since a measurement takes six passes or more
+CUES = 40  # channels of comparisons, as `forward` joins them
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Reading:
 
 
 def halved(maps: Tensor) -> Tensor:
-    """The mean of each 2 × 2 pixels."""
+    """Average each 2 × 2 pixels."""
     rows = maps[..., 0::2, :] + maps[..., 1::2, :]
     return (rows[..., 0::2] + rows[..., 1::2]) / 4
 
@@ -53,7 +52,7 @@ class WarpNetwork(nn.Module):
         self.head = conv(WIDTH, 5, (1, 1, 1), gain=0.05)
 
     def forward(self, inputs: Tensor) -> Reading:
-        """`inputs` is (n, 7, z, y, x), with the channels of `Alignment.inputs`."""
+        """Read a batch (n, 7, z, y, x), with the channels of `Alignment.inputs`."""
         t2 = self.features(F.relu(self.stem(folded(inputs[:, 0:2])) + self.outline(folded(inputs[:, 4:5]))))
         dwi = self.features(F.relu(self.stem(folded(inputs[:, 2:4]))))
         t2, dwi = t2.permute(0, 2, 3, 4, 1), dwi.permute(0, 2, 3, 4, 1)
