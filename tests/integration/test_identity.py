@@ -70,7 +70,7 @@ def test_a_dwi_under_another_id_is_explained_and_its_correction_followed(service
 
 def test_each_scan_belongs_to_the_scanner_that_made_it(service, exam):
     service.send(exam.t2, "MR3T")
-    service.send(exam.dwi, "MR15")
+    service.send(under(exam.dwi, AcquisitionDate="20000101"), "MR15")  # its clock is behind
     study = service.study(exam.uid)
     assert (study["scanner"], study["scanners"]) == ("MR15", ["MR3T", "MR15"])
     assert (study["t2_checks"][0]["scanner"], study["assessments"][0]["scanner"]) == ("MR3T", "MR15")

@@ -117,9 +117,13 @@ def seen_from(study: StudyDocument, scanner: str) -> StudyDocument:
     attempts = [each for each in study.assessments if each.scanner == scanner]
     leaned_on = {each.t2_series_uid for each in attempts}
     t2s = [each for each in study.t2_checks if each.scanner == scanner or each.series_uid in leaned_on]
+    own = {fault_of(each).series_uid for each in study.scans if each in t2s or each in attempts}
+    deciding = study.at_fault or map(fault_of, Exam(study.t2_checks, study.assessments).counting)
+    narrowed: dict[str, Any] = {"scanner": scanner, "t2_checks": t2s, "assessments": attempts}
     is_held = study.state is StudyState.WAITING_FOR_CONFIRMATION
-    narrowed = {"scanner": scanner, "t2_checks": t2s, "assessments": attempts, "pi_qual": None}
-    return study.model_copy(update=narrowed | ({} if is_held else Exam(t2s, attempts).conclusion()))
+    if not (is_held or own.issuperset(each.series_uid for each in deciding)):
+        narrowed |= Exam(t2s, attempts).conclusion() | {"pi_qual": None}
+    return study.model_copy(update=narrowed)
 
 
 def fault_of(scan: ScanDocument) -> SeriesAtFault:

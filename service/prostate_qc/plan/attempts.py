@@ -29,6 +29,7 @@ class Plan:
 
     `pelvic` holds the MR series that may show the prostate, oldest first, and `t2_verdicts` what is known of
     the T2s among them, by series UID. The transfer of the series in `broken_off` ended without a release.
+    `turns` numbers the scanners in the order in which the patient lay on them, where that is known.
     """
 
     first: Header
@@ -38,6 +39,7 @@ class Plan:
     ignored: Note | None
     awaited: Note | None
     broken_off: frozenset[str]
+    turns: dict[str, int]
     t2_verdicts: dict[str, Recommendation] = field(default_factory=dict)
 
     def with_verdicts(self, t2_verdicts: dict[str, Recommendation]) -> Self:
@@ -48,22 +50,22 @@ class Plan:
     def attempts(self) -> list[Attempt]:
         """The clinical DWIs, oldest first."""
         pairing = Pairing(self._t2_series, self.t2_verdicts)
-        return [self._attempt(scan, purpose, pairing) for scan, purpose in self.purposes.items()]
+        attempts = [self._attempt(scan, purpose, pairing) for scan, purpose in self.purposes.items()]
+        return sorted(attempts, key=self._turn)
 
     @cached_property
     def t2s(self) -> list[T2]:
         """The T2s to be judged, oldest first. A survey of the pelvis is among them only if a DWI needs it."""
         paired = {attempt.t2.series_uid: attempt.t2 for attempt in self.attempts if attempt.t2}
         judged = [series for series in self._t2_series if series.uid in paired or not is_survey(series)]
-        return [paired.get(series.uid) or self._t2(series) for series in judged]
+        return sorted((paired.get(series.uid) or self._t2(series) for series in judged), key=self._turn)
 
     @property
     def scans(self) -> list[PlannedScan]:
         """The T2s and the attempts, oldest first."""
         both = [*self.t2s, *self.attempts]
-        return sorted(
-            both, key=lambda scan: (scan.facts.acquired_at or datetime.min, scan.series_number or 0)
-        )
+        both.sort(key=lambda scan: (scan.facts.acquired_at or datetime.min, scan.series_number or 0))
+        return sorted(both, key=self._turn)
 
     @property
     def scanners(self) -> list[str]:
@@ -104,6 +106,9 @@ class Plan:
     def _unreadable(self) -> list[Note]:
         """Such a DWI may be the scan that will be read, so no other may be accepted in its place."""
         return [fault for series in self.pelvic if _is_unreadable_dwi(series) for fault in series.faults]
+
+    def _turn(self, scan: PlannedScan) -> int:
+        return self.turns.get(scan.facts.scanner, 0)
 
     def _attempt(self, scan: DiffusionScan, purpose: Purpose, pairing: Pairing) -> Attempt:
         images, used = scan.images()
@@ -155,10 +160,12 @@ def plan_study(
     *,
     assess_anyway: bool = False,
     cut_short: Collection[str] = (),
+    scanners: Iterable[str] = (),
 ) -> Plan:
     """Plan one patient's study from its headers, at least one, in any order.
 
-    `cut_short` holds the UIDs of the series whose transfer broke off.
+    `cut_short` holds the UIDs of the series whose transfer broke off. `scanners` gives the order of their
+    turns, which their own clocks cannot be trusted for.
     """
     study = [_noting_cut(series) for series in read_series(headers, rules)]
     images = [series for series in study if is_mr(series)]
@@ -182,6 +189,7 @@ def plan_study(
         pelvic=pelvic,
         purposes=purposes,
         ignored=ignored,
+        turns={name: turn for turn, name in enumerate(dict.fromkeys(scanners))},
         broken_off=frozenset(cut_short),
         awaited=None if ignored else _awaited(has_t2, bool(purposes), pelvic, aside),
     )

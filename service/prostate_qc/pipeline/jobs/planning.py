@@ -54,7 +54,7 @@ def planned(store: Store, study_id: int) -> Planned | None:
         study = session.get(Study, study_id)
     if study is None:
         return None
-    inputs = (study.received, study.has_pixels, study.anyway, tuple(study.cut_short))
+    inputs = (study.received, study.has_pixels, study.pulled, study.anyway, tuple(study.cut_short))
     return _planned(store, study_id, study.key, *inputs)
 
 
@@ -74,14 +74,24 @@ def instances(study_id: int) -> Select[int, str, datetime, bool]:
 
 @lru_cache(maxsize=4)
 def _planned(
-    store: Store, study_id: int, key: str, received: int, _: bool, anyway: bool, cut_short: tuple[str, ...]
+    store: Store,
+    study_id: int,
+    key: str,
+    received: int,
+    _: bool,
+    pulled: bool,
+    anyway: bool,
+    cut_short: tuple[str, ...],
 ) -> Planned | None:
     with store.read() as session:
         rows = session.execute(instances(study_id)).all()
     if not rows:
         return None
     headers = [Header.model_validate_json(row.header) for row in rows]
-    plan = plan_study(headers, store.settings.rules, assess_anyway=anyway, cut_short=cut_short)
+    as_sent = [] if pulled else [header.scanner for header in headers]
+    plan = plan_study(
+        headers, store.settings.rules, assess_anyway=anyway, cut_short=cut_short, scanners=as_sent
+    )
     uids = [header.series_instance_uid for header in headers]
     times = {uid: row.received_at for uid, row in zip(uids, rows, strict=True)}
     gone = frozenset(uid for uid, row in zip(uids, rows, strict=True) if not row.has_pixels)
