@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import computing, receiving, serving, sizes, training
+from benchmarks import archive, computing, receiving, serving, sizes, training
 from benchmarks.bench import Bench
 
 # `requests` comes last among those that share a service, since it fills the database.
@@ -30,6 +30,8 @@ ALONE = [
     computing.together,
     computing.warm,
     computing.gpu,
+    archive.archive,
+    archive.archive_memory,
     training.training,
 ]
 NAMES = ", ".join(run.__name__ for run in ON_ONE_SERVICE + ALONE)

@@ -32,6 +32,7 @@ def upgrade() -> None:
     op.add_column("studies", sa.Column("cut_short", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("studies", sa.Column("confirmed_names", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("studies", sa.Column("moved", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("studies", sa.Column("plan_asked_at", sa.DateTime()))
     op.add_column("studies", sa.Column("pi_qual", sa.Integer()))
     op.add_column("instances", sa.Column("checksum", sa.Text()))
     op.add_column("instances", sa.Column("image", sa.Text()))

@@ -1,17 +1,22 @@
 """The jobs on the DBOS queues. One is enqueued in the transaction that calls for it, and may run twice."""
 
+from datetime import timedelta
 from enum import Enum, IntEnum
 from functools import cache
 
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
-from sqlalchemy import Engine
+from sqlalchemy import Engine, update
 from sqlalchemy.orm import Session
+
+from prostate_qc.store.columns import now
+from prostate_qc.store.tables import Study
 
 APPLICATION = "prostate-qc"
 # DBOS runs a job only under the version that queued it. Raise this when a job's name or arguments change: the
 # older jobs are then cleared away, and the sweep queues again whatever is still owed.
 JOBS_VERSION = "2"
 QUEUES = ("preprocess", "inference", "pacs")
+PLAN_ASKED_LATELY = timedelta(seconds=10)  # after that its job may be lost
 BAND = 300_000_000  # of priorities for each urgency: together they fit a 32-bit column
 
 
@@ -79,7 +84,15 @@ def enqueue(
 
 
 def request_plan(session: Session, study_id: int) -> None:
-    enqueue(session, Job.PLAN, study_id, priority=Urgency.PLANNING.priority(study_id))
+    """Have a study planned, unless a plan was asked for a moment ago and has not yet been made."""
+    asked = Study.plan_asked_at
+    unasked = asked.is_(None) | ~asked.between(now() - PLAN_ASKED_LATELY, now())
+    if (
+        session.connection()
+        .execute(update(Study).where(Study.id == study_id, unasked).values(plan_asked_at=now()))
+        .rowcount
+    ):
+        enqueue(session, Job.PLAN, study_id, priority=Urgency.PLANNING.priority(study_id))
 
 
 def depths(engine: Engine) -> dict[str, int]:

@@ -73,6 +73,7 @@ class Study(Base):
     acquired_at: Mapped[datetime | None]
     changed_at: Mapped[datetime] = mapped_column(default=now, index=True)
     due_at: Mapped[datetime | None] = mapped_column(index=True)
+    plan_asked_at: Mapped[datetime | None]
     received: Mapped[int] = mapped_column(default=0)
     planned: Mapped[int] = mapped_column(default=0)
     arriving: Mapped[bool] = mapped_column(default=False)

@@ -26,7 +26,7 @@ def note_failure(store: Store, job: Job, subject: object, cause: str) -> None:
                 update = {"recommendation": None, "deciding_assessment_id": None, "reasons": [reason]}
                 study.body = body_of(study.document().model_copy(update=update))
                 study.state, study.recommendation, study.due_at = StudyState.FAILED, None, None
-                study.revision += 1
+                study.revision, study.plan_asked_at = study.revision + 1, None
                 study.changed_at = now()
                 store.bell.ring(session, STUDIES)
             elif job is not Job.PLAN:

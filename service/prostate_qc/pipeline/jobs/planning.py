@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 from sqlalchemy import Select, select
 
@@ -16,13 +16,27 @@ from prostate_qc.store.database import Store
 from prostate_qc.store.tables import Instance, Study, T2Assessment
 
 
+class Basis(NamedTuple):
+    """All that a study's plan depends on. `received` grows with any change to its objects."""
+
+    received: int
+    has_pixels: bool
+    pulled: bool
+    anyway: bool
+    cut_short: tuple[str, ...]
+
+    @classmethod
+    def of(cls, study: Study) -> "Basis":
+        return cls(study.received, study.has_pixels, study.pulled, study.anyway, tuple(study.cut_short))
+
+
 @dataclass(frozen=True)
 class Planned:
-    """A study's plan as of its `received`-th object. `without_pixels` holds the series past retention."""
+    """A study's plan as of its `basis`. `without_pixels` holds the series past retention."""
 
     study_key: str
     plan: Plan
-    received: int
+    basis: Basis
     last_instance: int
     last_series_uid: str
     series_received_at: dict[str, datetime]
@@ -54,8 +68,7 @@ def planned(store: Store, study_id: int) -> Planned | None:
         study = session.get(Study, study_id)
     if study is None:
         return None
-    inputs = (study.received, study.has_pixels, study.pulled, study.anyway, tuple(study.cut_short))
-    return _planned(store, study_id, study.key, *inputs)
+    return _planned(store, study_id, study.key, Basis.of(study))
 
 
 def paired(store: Store, study_id: int) -> Planned | None:
@@ -73,26 +86,17 @@ def instances(study_id: int) -> Select[int, str, datetime, bool]:
 
 
 @lru_cache(maxsize=4)
-def _planned(
-    store: Store,
-    study_id: int,
-    key: str,
-    received: int,
-    _: bool,
-    pulled: bool,
-    anyway: bool,
-    cut_short: tuple[str, ...],
-) -> Planned | None:
+def _planned(store: Store, study_id: int, key: str, basis: Basis) -> Planned | None:
     with store.read() as session:
         rows = session.execute(instances(study_id)).all()
     if not rows:
         return None
     headers = [Header.model_validate_json(row.header) for row in rows]
-    as_sent = [] if pulled else [header.scanner for header in headers]
+    as_sent = [] if basis.pulled else [header.scanner for header in headers]
     plan = plan_study(
-        headers, store.settings.rules, assess_anyway=anyway, cut_short=cut_short, scanners=as_sent
+        headers, store.settings.rules, assess_anyway=basis.anyway, cut_short=basis.cut_short, scanners=as_sent
     )
     uids = [header.series_instance_uid for header in headers]
     times = {uid: row.received_at for uid, row in zip(uids, rows, strict=True)}
     gone = frozenset(uid for uid, row in zip(uids, rows, strict=True) if not row.has_pixels)
-    return Planned(key, plan, received, rows[-1].id, uids[-1], times, gone)
+    return Planned(key, plan, basis, rows[-1].id, uids[-1], times, gone)

@@ -14,7 +14,7 @@ from prostate_qc.assess.policy import may_be_incomplete
 from prostate_qc.assess.study import Circumstances, Progress, study_document
 from prostate_qc.dicom.header import Header
 from prostate_qc.pipeline.jobs.other_patients import elsewhere
-from prostate_qc.pipeline.jobs.planning import Planned, instances, planned
+from prostate_qc.pipeline.jobs.planning import Basis, Planned, instances, planned
 from prostate_qc.pipeline.jobs.priority import priority
 from prostate_qc.pipeline.jobs.publishing import publish_assessment, publish_empty, publish_study, publish_t2
 from prostate_qc.pipeline.jobs.requests import request_rebuild
@@ -38,9 +38,13 @@ def advance(store: Store, study_id: int) -> None:
         with store.write() as session:
             if (study := lock_study(session, study_id)) is None:
                 return None
+            study.plan_asked_at = None
+            if current and current.basis != Basis.of(study) and not study.arriving:
+                continue  # it changed meanwhile, and a request for that may have been merged with this one
             if current is None and session.execute(instances(study_id).limit(1)).first() is None:
                 return publish_empty(session, study)
-            if current and current.received >= study.planned:  # or another process has published a newer plan
+            is_latest = current and current.basis.received >= study.planned  # or a newer plan is published
+            if current and is_latest:
                 return _Step(store, session, study, current).take()
 
 
@@ -94,7 +98,7 @@ class _Step:
             self._looks = [self._study.last_received_at + SURE_PAUSE]
         elif document.state in WAITING:
             self._looks.append(self._give_up_at)
-        self._study.planned, self._study.due_at = self._current.received, min(self._looks, default=None)
+        self._study.planned, self._study.due_at = self._current.basis.received, min(self._looks, default=None)
         publish_study(self._session, self._study, document, is_arriving=bool(self._arriving))
 
     def _arriving_series(self) -> set[str]:
@@ -102,7 +106,7 @@ class _Step:
         study, current = self._study, self._current
         is_sending = study.arriving and not self._has_passed(study.last_received_at, SURE_PAUSE)
         series = {current.last_series_uid} if is_sending else set()
-        if study.received > current.received:
+        if study.received > current.basis.received:
             rows = self._session.execute(instances(study.id).where(Instance.id > current.last_instance))
             series |= {current.last_series_uid}
             series |= {Header.model_validate_json(row.header).series_instance_uid for row in rows}
