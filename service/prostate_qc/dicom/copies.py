@@ -109,7 +109,7 @@ def _is_twin(series: "Series", other: "Series", is_timed: bool) -> bool:
     sketched = [(a.blocks, b.blocks) for a, b in pairs if a.frame.sketch and b.frame.sketch]
     if not sketched:  # compressed pixels are not decoded on arrival
         return is_timed
-    own, theirs = np.moveaxis(sketched, 1, 0)
+    own, theirs = np.array(sketched).swapaxes(0, 1)
     theirs = theirs * own.sum() / max(theirs.sum(), 1e-6)
     sizes = np.maximum(np.linalg.norm(own, axis=1), 1e-6)
     names = [each.header.series_description for each in (series, other)]

@@ -42,5 +42,6 @@ class Refused(ProstateQCError):
 
 
 def check_limit(count: float, limit: int, what: str) -> None:
+    """Refuse an object that has more of `what` than the limit."""
     if count > limit:
         raise Refused(OUT_OF_RESOURCES, "over_limit", f"{count:,.0f} {what} exceed the limit of {limit:,}.")

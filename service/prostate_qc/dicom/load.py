@@ -46,11 +46,12 @@ class DiffusionImages:
 
 
 def load_volume(stack: Stack, read: Read) -> Volume:
-    """A T2. Pixels far finer than is needed are averaged in blocks; `stack.grid` is the original grid."""
+    """Load a T2. Pixels far finer than is needed are averaged in blocks; `stack.grid` is the original."""
     return _load([stack], read, float(FINEST_T2_MM[0]))[0]
 
 
 def load_diffusion(images: DiffusionImages, read: Read) -> Diffusion:
+    """Load every image of a diffusion scan, with one trace volume for each b-value."""
     stacks = images.stacks
     volumes = dict(zip(stacks, _load(stacks, read, DWI_PIXEL_MM, images.unlabelled), strict=True))
     return Diffusion(

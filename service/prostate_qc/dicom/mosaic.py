@@ -28,12 +28,14 @@ class Tiles:
 
 
 def is_tiled(image: Elements) -> bool:
+    """Tell whether an image is a sheet of several slices."""
     return bool(image_type(image) & {"MOSAIC", "VFRAME"})
 
 
 def tiles(
     image: Elements, pixels: Pixels, orientation: Orientation, pixel_mm: tuple[float, float], data: bytes
 ) -> Tiles:
+    """Work out the size and position of the slices on a sheet."""
     if listed := image.items(UIH_TILES):
         across = _across(len(listed), pixels)
         positions = [item.numbers("ImagePositionPatient") for item in listed]

@@ -198,7 +198,8 @@ def _layout(views: list[Elements], pixels: Pixels, data: bytes) -> dict[str, Any
     if len(views) != pixels.count:
         raise _impossible("position for each frame")
     pixel_mm = (spacing[1], spacing[0])
-    sketches = _sketches(pixels, pixel_mm, data)
+    is_compared = image.code("ScanningSequence") != "GR"  # which spares the thousands of dynamic images
+    sketches = _sketches(pixels, pixel_mm, data) if is_compared else {}
     if mosaic.is_tiled(image):
         tiles = mosaic.tiles(image, pixels, _orientation(image), pixel_mm, data)
         first = _frame(image, tiles.positions_mm[0], sketches.get(0, ""))  # that of the whole sheet

@@ -146,6 +146,7 @@ class Stack:
 
 
 def parallel(first: Orientation, second: Orientation) -> bool:
+    """Tell whether two slices have the same axes, but for rounding."""
     return all(abs(a - b) <= SAME_COSINE for a, b in zip(first, second, strict=True))
 
 

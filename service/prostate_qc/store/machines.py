@@ -56,7 +56,8 @@ def scanner_for(session: Session, settings: Settings, header: Header, sender: st
     technique = header.technique
     if not header.frames or (technique.derived and not technique.trace_of_acquired):  # a workstation's, maybe
         of_study = session.scalar(select(Study.scanner).filter_by(key=header.exam_key))
-        if of_study or not header.frames or technique.processed:
+        is_of_many = pulled or len(brought) > 1  # then a scanner's own processed map may well come first
+        if of_study or not header.frames or (technique.processed and not is_of_many):
             return configured or of_study or sender
     name = configured or _new_name(session, machine, sender, known, is_relay=pulled or bool(brought))
     session.add(KnownMachine(sender=sender, scanner=name, **machine._asdict()))

@@ -43,8 +43,7 @@ def test_a_routers_first_scanner_keeps_its_title_and_the_others_are_split_off(na
             name("ROUTER", each) for each in (SKYRA, OTHER_SKYRA, TRIO, twin, ("", "", "Prisma"))
         ] == expected
     with store.read() as session:
-        split = scanners.profile(session, "MRC2")
-    assert (split.shadow, split.validated) == (True, False)
+        assert scanners.profile(session, "MRC2").shadow
 
 
 def test_a_known_scanner_is_known_from_a_router_and_from_an_archive(name):

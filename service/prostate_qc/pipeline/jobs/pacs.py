@@ -1,60 +1,19 @@
 """Sending results to PACS. Each try that fails puts the next on the queue, so they outlast any restart."""
 
-from collections.abc import Mapping
-from io import BytesIO
-
-from pydicom import Dataset, dcmread
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from prostate_qc.dicom.header import digest
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.results import StudyState
 from prostate_qc.store import metrics
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile, checksum, read, write_durably
+from prostate_qc.store.disk import LostFile
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment
 
 LONGEST_DELAY_S = 30
-REPORT = "report"  # the one object that every assessment has
-
-
-class Outbox:
-    """An assessment's objects for PACS, kept as files so that every try sends the same ones."""
-
-    def __init__(self, store: Store, assessment: Assessment) -> None:
-        study = assessment.study
-        self._folder = store.files.folder(study.key)
-        self._id = digest(assessment.id, study.patient_name, study.accession_number)  # a correction redraws
-
-    def fill(self, objects: Mapping[str, Dataset]) -> None:
-        """Keep the objects by name, each after its checksum. The report goes last: it marks the set whole."""
-        for path in self._folder.glob(f"{self._id}.*.report"):
-            path.unlink(missing_ok=True)
-        for name in sorted(objects, key=REPORT.__eq__):
-            objects[name].save_as(encoded := BytesIO(), enforce_file_format=True)
-            data = encoded.getvalue()
-            write_durably(self._folder / f"{self._id}.{name}.report", f"{checksum(data)}\n".encode() + data)
-
-    def unsent(self) -> dict[str, Dataset]:
-        """Read the objects that PACS has not taken. Raises `LostFile` unless all are as they were drawn."""
-        objects = {}
-        for name in sorted(
-            {path.suffixes[0][1:] for path in self._folder.glob(f"{self._id}.*.report")} | {REPORT}
-        ):
-            if not (self._folder / f"{self._id}.{name}.taken").exists():
-                expected, _, data = read(self._folder / f"{self._id}.{name}.report").partition(b"\n")
-                if checksum(data).encode() != expected:
-                    raise LostFile
-                objects[name] = dcmread(BytesIO(data))
-        return objects
-
-    def note_taken(self, name: str) -> None:
-        """Remember that PACS has stored an object, so that it is not sent again with the others."""
-        write_durably(self._folder / f"{self._id}.{name}.taken", b"")
 
 
 def due_for_pacs(session: Session, assessment_id: str) -> Assessment | None:
@@ -71,6 +30,7 @@ def send_report(store: Store, assessment_id: str, failures: int) -> None:
     """Send PACS what it still lacks of an assessment's objects, after so many tries that failed."""
     from prostate_qc.dicom.peer import Peer
     from prostate_qc.dicom.sender import require_stored, store_each
+    from prostate_qc.pipeline.jobs.outbox import Outbox
 
     with store.read() as session:
         assessment = due_for_pacs(session, assessment_id)

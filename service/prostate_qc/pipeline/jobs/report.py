@@ -9,7 +9,8 @@ from prostate_qc.dicom.report import result_objects
 from prostate_qc.errors import UnusableImage
 from prostate_qc.imaging.pictures import overlay_png, t2_overlay_png
 from prostate_qc.pipeline.jobs.inputs import Inputs
-from prostate_qc.pipeline.jobs.pacs import Outbox, due_for_pacs
+from prostate_qc.pipeline.jobs.outbox import Outbox
+from prostate_qc.pipeline.jobs.pacs import due_for_pacs
 from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.plan.numbering import console_numbers
 from prostate_qc.store.database import Store
@@ -43,8 +44,8 @@ def _objects(store: Store, assessment_id: str) -> dict[str, Dataset]:
         validated = is_validated(session, assessment.scan)
         at_fault = {each.series_uid for each in study.at_fault} & {document and document.t2_series_uid}
         t2 = next((each for each in study.t2_checks if each.series_uid in at_fault), None)
-        t2_row = t2 and session.get(T2Assessment, t2.id)
-        maps, t2_gland = store.files.maps(assessment), t2_row and store.files.gland(t2_row)
+        t2_row = session.get(T2Assessment, t2.id) if t2 else None
+        maps, t2_gland = store.files.maps(assessment), store.files.gland(t2_row) if t2_row else None
     current = paired(store, assessment.study_id)
     if document is None or current is None or (attempt := current.attempt(assessment_id)) is None:
         return {}

@@ -37,10 +37,11 @@ class Connection:
     ) -> None:
         self._association: Any = association
         self._new_spool, self._on_idle = new_spool, on_idle
-        dul, dimse = self._association.dul, self._association.dimse
+        dul: Any = association.dul
+        dimse: Any = association.dimse
         self._socket: socket.socket = dul.socket.socket
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        self._socket.settimeout(STALL_TIMEOUT_S)
+        self._socket.settimeout(REQUEST_TIMEOUT_S)
         self._nudged, self._nudge = socket.socketpair()
         self._readable = select.poll()
         self._readable.register(self._socket, select.POLLIN)
@@ -55,6 +56,7 @@ class Connection:
         self._decode_data, dimse.receive_primitive = dimse.receive_primitive, self._receive_data
         dul.socket.recv = self._receive
         dul._run_loop_delay = 0
+        association.bind(evt.EVT_ESTABLISHED, lambda _: self._socket.settimeout(STALL_TIMEOUT_S))
         association.bind(evt.EVT_FSM_TRANSITION, self._after_step)
         association.bind(evt.EVT_CONN_CLOSE, self._after_close)
 

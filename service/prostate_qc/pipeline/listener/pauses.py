@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from prostate_qc.pipeline.runtime.chores import in_background, surviving
 from prostate_qc.store.database import Store
-from prostate_qc.store.intake import note_pause, request_plan
+from prostate_qc.store.intake import note_pause
+from prostate_qc.store.jobs import request_plan
 
 SHORTEST_PAUSE_S = 0.08
 LONGEST_PAUSE_S = 1.0
@@ -39,7 +40,7 @@ class Pauses:
         in_background(self._watch)
 
     def arrived(self, study_id: int, took_s: float) -> None:
-        """`took_s` is how long the object was under way, the best guess at the next gap."""
+        """Note an object. `took_s` is how long it was under way, the best guess at the next gap."""
         at = time.monotonic()
         with self._changed:
             if (stream := self._streams.get(study_id)) is None:
@@ -50,6 +51,7 @@ class Pauses:
                 stream.latest, stream.is_released = at, False
 
     def released(self, study_id: int) -> None:
+        """Note that the sender has closed its association, which is as good as a pause."""
         with self._changed:
             if stream := self._streams.get(study_id):
                 stream.is_released = True

@@ -17,7 +17,7 @@ MAX_PER_PEER = 25  # routers open up to about ten
 MAX_PEER_SPOOL_BYTES = 2 * MAX_OBJECT_BYTES
 # How long an association must have been silent to lose its place to a newcomer.
 UNUSED_SILENCE_S = 1.0
-USED_SILENCE_S = 30.0
+USED_SILENCE_S = 5.0
 
 
 @dataclass(eq=False)

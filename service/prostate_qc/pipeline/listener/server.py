@@ -104,6 +104,7 @@ def run_listener(store: Store, stop: threading.Event) -> None:
             f"Cannot listen on dicom_port {settings.dicom_port}: {error.strerror}."
         ) from error
     note_interrupted(store)
+    assert isinstance(server, _Server)
     server.desk, server.tls = Desk(store, Pauses(store)), tls
     accepting = threading.Thread(target=server.serve_forever, args=(5,), daemon=True)
     accepting.start()

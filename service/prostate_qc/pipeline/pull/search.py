@@ -132,7 +132,8 @@ class Search:
 
     def _by_patient(self, window: _Window, found: dict[str, Dataset]) -> dict[str, Dataset]:
         """Part studies of one time, as de-identified ones may be, by the next character of the patient ID."""
-        prefix, parts = window.id_prefix or "", {}
+        prefix = window.id_prefix or ""
+        parts: dict[str, Dataset] = {}
         ids = {text_of(match, "PatientID") for match in found.values()}
         seen = {each[len(prefix)] for each in ids if len(each) > len(prefix)}
         if seen and all(each.casefold().startswith(prefix.casefold()) for each in ids):

@@ -31,7 +31,7 @@ def test_silent_connections_give_way_from_the_host_that_has_most(hall):
 
 
 @pytest.mark.parametrize(
-    ("silent_s", "is_used", "has_room"), [(5, False, True), (5, True, False), (99, True, True)]
+    ("silent_s", "is_used", "has_room"), [(2, False, True), (0, True, False), (99, True, True)]
 )
 def test_when_all_places_are_taken_only_an_idle_association_gives_way(hall, silent_s, is_used, has_room):
     assert hall.places.admit(hall.enter("console", 2 * silent_s, is_used=is_used), "MR1")
