@@ -10,14 +10,14 @@ from prostate_qc.assess.criteria import Criteria
 from prostate_qc.assess.policy import is_matched, judge
 from prostate_qc.checks.catalogue import checks_of
 from prostate_qc.checks.check import Checked
-from prostate_qc.checks.dwi.evidence import DwiCheck, DwiEvidence
+from prostate_qc.checks.dwi.evidence import RECALCULATE, DwiCheck, DwiEvidence
 from prostate_qc.imaging.contrast import Contrast
 from prostate_qc.imaging.diffusion import HIGH_B
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.measurements import Measurements
-from prostate_qc.results import CheckStatus, DwiVerdict, Limits, Note, ScanProtocol
+from prostate_qc.results import CheckResult, CheckStatus, DwiVerdict, Limits, Note, ScanProtocol
 
 if TYPE_CHECKING:
     from prostate_qc.measure.models import Models
@@ -49,24 +49,34 @@ def assess_dwi(
 
 
 def check_readability(evidence: DwiEvidence, limits: Limits) -> list[Checked]:
-    """Run every check of the diffusion images. What a fault named before it would mimic is not judged."""
-    ran = {check: result for check in checks_of(DwiCheck) if (result := check.run(evidence, limits))}
-    failed: dict[str, str] = {}
-    for check in sorted(ran, key=lambda check: ran[check].result.status is not CheckStatus.FAIL):
+    """Run every check of the diffusion images, and leave unjudged what another fault would mimic.
+
+    Any fault of the acquired images passes into the console's maps, where it may look like any other.
+    """
+    ran = {check: checked for check in checks_of(DwiCheck) if (checked := check.run(evidence, limits))}
+
+    def rank(check: DwiCheck) -> tuple[bool, bool]:
+        return ran[check].result.status is not CheckStatus.FAIL, ran[check].result.step == RECALCULATE
+
+    failed: dict[str, CheckResult] = {}
+    for check in sorted(ran, key=rank):
         result = ran[check].result
+        causes = [failed[code] for code in check.mimicked_by if code in failed]
+        if result.step == RECALCULATE:
+            causes += [each for each in failed.values() if each.step != RECALCULATE]
         if result.status is CheckStatus.PASS:  # its step would be taken for advice
             ran[check] = replace(ran[check], result=result.model_copy(update={"step": None}))
-        elif cause := next((failed[code] for code in check.mimicked_by if code in failed), None):
-            ran[check] = check.unjudged(f"Another fault would mislead this check. {cause}", limits, None)
+        elif causes:
+            ran[check] = check.unjudged(f"Another fault misleads this check. {causes[0].text}", limits, None)
         elif result.status is CheckStatus.FAIL:
-            failed[check.code] = result.text
+            failed[check.code] = result
     return list(ran.values())
 
 
 def _between_outlines(maps: Maps) -> Volume:
     """Make a uniform field from the T2's outline to the DWI's, or of zero if that is not believable."""
     on_t2, on_dwi = (
-        gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1])
+        gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1].astype(float))
         for gland in (maps.t2_gland, maps.dwi_gland)
     )
     least, most = BELIEVABLE_SIZES

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prostate_qc.checks.check import Reading
+from prostate_qc.checks.check import NotJudged, Reading
 from prostate_qc.checks.dwi.evidence import DwiEvidence, ImageCheck
 from prostate_qc.checks.dwi.image import LEAST_SPREAD, Image
 from prostate_qc.results import Bounds, Note
@@ -24,6 +24,10 @@ class Blank(ImageCheck):
     precedence = 12
 
     def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
+        if evidence.short:
+            raise NotJudged(
+                f"The {evidence.short[0]} image covers only part of the gland, so it is not judged."
+            )
         return evidence.images
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:

@@ -94,7 +94,7 @@ class Box:
     def t2_level(self) -> Array:
         """The T2, smoothed, where the gland's median is 1."""
         smooth = self.smoothed(self.t2)
-        return smooth / max(float(np.median(smooth[self.gland])), np.finfo(np.float32).tiny)
+        return smooth / max(float(np.median(smooth[self.gland])), 1e-30)
 
     @cached_property
     def frequencies(self) -> tuple[Array, Array]:
@@ -111,6 +111,20 @@ class Box:
             for count, step in zip(self.grid.shape[1:], self.pixel_mm, strict=True)
         )
         return (np.outer(np.sin(np.pi / 2 * down), np.sin(np.pi / 2 * across)) ** 2).astype(np.float32)
+
+    def _is_whole(self, grid: Grid) -> bool:
+        return grid.shape == self.whole.shape and np.allclose(grid.affine, self.whole.affine)
+
+    def carried(self, volume: Volume) -> Array:
+        """Give a volume's voxels on `whole`. Nearly always they are there already."""
+        return (volume if self._is_whole(volume.grid) else volume.resampled(self.whole, extend=True)).voxels
+
+    def share_within(self, grid: Grid) -> float:
+        """Say how much of the gland lies inside a grid."""
+        if self._is_whole(grid):
+            return 1.0
+        index = grid.to_index(self.grid.to_patient(np.argwhere(self.gland)[:, ::-1].astype(float)))
+        return float(((index >= -0.5) & (index <= np.array(grid.shape[::-1]) - 0.5)).all(axis=1).mean())
 
     def smoothed(self, voxels: Array, sigma_mm: float = SMOOTHING_MM) -> Array:
         """Blur each slice by a Gaussian."""

@@ -33,7 +33,7 @@ class DroppedSlice(ImageCheck):
         outside = ~box.fringed.any(axis=0)
         around = image.smooth[:, outside].mean(axis=1) if outside.any() else image.smooth.mean(axis=(1, 2))
         losses, usual = np.zeros(len(areas)), np.median(image.continuity)
-        for z in np.flatnonzero(areas >= SMALLEST_SECTION * areas.max()):
+        for z in np.flatnonzero(areas >= SMALLEST_SECTION * areas.max()).tolist():
             near = slice(max(z - NEIGHBOURS, 0), z + NEIGHBOURS + 1)
             levels = image.smooth[near, box.gland[z]].mean(axis=1)
             own = z - near.start

@@ -14,13 +14,15 @@ from prostate_qc.checks.check import Check, NotJudged, Reading
 from prostate_qc.checks.dwi.box import Box, binned
 from prostate_qc.checks.dwi.image import Image, Kind
 from prostate_qc.checks.dwi.overlap import Overlap, between
+from prostate_qc.imaging.adc import fitted_adc
 from prostate_qc.imaging.diffusion import ADC, UNLABELLED, Diffusion, b_name
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.results import Cause, CheckStatus, Note, Role, ScanProtocol
 
 LEAST_GLAND_ML, LEAST_SLICES, LEAST_PIXELS = 2.0, 3, 6  # in the box; less holds nothing to measure
 LEAST_B_STEP = 300.0  # s/mm² between two images, for their ratio to say more about diffusion than about noise
-HIGHEST_ADC_B, HIGHEST_ADC = 1050.0, 4e-3  # consoles fit up to b = 1000, and store up to this many mm²/s
+HIGHEST_ADC_B = 1050.0  # consoles fit up to a nominal b = 1000
+LEAST_COVERED = 0.95  # of the gland that the first image holds
 ALIKE = 0.1  # two images whose values differ by less than this share have the same fault
 
 RECALCULATE = Note(
@@ -66,17 +68,29 @@ class DwiEvidence:
 
     @cached_property
     def images(self) -> list[Image]:
-        """Every image that was sent: the least weighted acquired one first, then the maps."""
+        """Every image that covers the gland: the least weighted acquired one first, then the maps.
+
+        Maps that were calculated from a blank image or from noise are left out: they would only confuse.
+        """
         box, sent = self.box, self.sent
         kinds = {UNLABELLED: (Kind.UNLABELLED, self.unlabelled_b), ADC: (Kind.ADC, 0.0)}
         kinds |= {b_name(b): (Kind.ACQUIRED, b) for b in sent.acquired}
         kinds |= {b_name(b, calculated=True): (Kind.CALCULATED, b) for b in sent.calculated}
 
-        def on_grid(volume: Volume) -> Volume:
-            is_same = volume.grid.shape == box.whole.shape and np.allclose(volume.affine, box.whole.affine)
-            return volume if is_same else volume.resampled(box.whole)
+        images = [
+            Image(name, *kinds[name], box.carried(volume), box)
+            for name, volume in self._binned.items()
+            if name not in self.short
+        ]
+        sources = [image for image in images if not image.is_map]
+        return images if all(image.shows_anatomy for image in sources) else sources
 
-        return [Image(name, *kinds[name], on_grid(each).voxels, box) for name, each in self._binned.items()]
+    @cached_property
+    def short(self) -> list[str]:
+        """The names of the images that end inside the gland, as when only some slices have arrived."""
+        return [
+            name for name, each in self._binned.items() if self.box.share_within(each.grid) < LEAST_COVERED
+        ]
 
     @property
     def anatomical(self) -> list[Image]:
@@ -106,15 +120,14 @@ class DwiEvidence:
         if not (maps and self.fitted):
             return {}
         top = self.fitted[-1]
-        b_values = np.array([image.b for image in self.fitted], np.float32)
-        logs = np.log([np.maximum(each.voxels * (each.scale / top.scale), 1e-3) for each in self.fitted])
-        centred = b_values - b_values.mean()
-        adc = np.clip(-np.tensordot(centred / (centred**2).sum(), logs, 1), 0, HIGHEST_ADC)
+        affine = self.box.grid.affine
+        sources = {each.b: Volume(each.voxels * (each.scale / top.scale), affine) for each in self.fitted}
+        adc = fitted_adc(sources).voxels
 
         def model(image: Image) -> Image:
             whole = np.zeros_like(image.whole)
             is_adc = image.kind is Kind.ADC
-            whole[self.box.cut] = adc if is_adc else np.exp(logs.mean(0) - adc * (image.b - b_values.mean()))
+            whole[self.box.cut] = adc if is_adc else top.voxels * np.exp(-adc * (image.b - top.b))
             return replace(image, name="the acquired images", whole=whole)
 
         return {image: model(image) for image in maps}

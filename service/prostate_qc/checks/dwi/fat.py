@@ -47,7 +47,7 @@ class Fat(DwiCheck):
         high, adc, low_level = _decay(evidence)
         signal = high.smooth / _shading(high, adc)
         may_be_tumour = box.gland & (box.t2_level < DARK_ON_T2)
-        faintest = max(FAINTEST_FAT * low_level, OVER_FLOOR * np.percentile(high.smooth, 15))
+        faintest = max(FAINTEST_FAT * low_level, OVER_FLOOR * float(np.percentile(high.smooth, 15)))
         is_fat = (adc < FAT_ADC) & (signal > faintest) & ~may_be_tumour
 
         b = min(high.b, STRAIGHT_UP_TO_B + THEN_SLOWER * (high.b - STRAIGHT_UP_TO_B))

@@ -91,7 +91,7 @@ class Image:
         """The correlation of each slice with the next, at the scale of organs. That of noise is 0."""
         organs = self.spectrum * self._band(*ORGANS)
         organs /= np.sqrt(np.square(organs).sum(axis=(1, 2), keepdims=True)) + 1e-6
-        return (organs[1:] * organs[:-1]).sum(axis=(1, 2))
+        return np.einsum("zyx,zyx->z", organs[1:], organs[:-1])
 
     @cached_property
     def shows_anatomy(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from prostate_qc.checks.check import Reading
 from prostate_qc.checks.dwi.evidence import LEAST_B_STEP, DwiEvidence, ImageCheck
 from prostate_qc.checks.dwi.image import GLAND_ADC, LEAST_SPREAD, Image, Kind
+from prostate_qc.imaging.volume import Array
 from prostate_qc.results import Bounds, Cause, Note
 
 LESION_ADC, LESION_AREA_MM2 = 0.75e-3, np.pi * 5**2
@@ -59,7 +60,7 @@ def _deviations(image: Image, evidence: DwiEvidence) -> np.ndarray:
     """Estimate the noise in a pixel of the gland, on each broad slice."""
     box, detail = image.box, image.detail
     beside = np.pad(detail, ((1, 1), (0, 0), (0, 0)), "reflect")
-    guides = [beside[2:] + beside[:-2]]
+    guides: list[Array] = [beside[2:] + beside[:-2]]
     if image in evidence.models:
         guides.append(evidence.models[image].detail)
     if image.kind is not Kind.UNLABELLED:

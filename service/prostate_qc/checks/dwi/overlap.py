@@ -50,7 +50,7 @@ def _peak(correlation: Array, box: Box) -> Overlap:
     top = np.unravel_index(correlation.argmax(), correlation.shape)
     shift = []
     for axis, (at, count) in enumerate(zip(top, correlation.shape, strict=True)):
-        line = correlation[(*top[:axis], slice(None), *top[axis + 1 :])]
+        line = np.moveaxis(correlation, axis, -1)[top[:axis] + top[axis + 1 :]]
         before, best, after = line.take([at - 1, at, at + 1], mode="wrap")
         nudge = (after - before) / (2 * (2 * best - before - after) + 1e-9)
         shift.append((at + count // 2) % count - count // 2 + nudge)

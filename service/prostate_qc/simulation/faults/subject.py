@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from prostate_qc.imaging.adc import fitted_adc
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.volume import Array, Grid, Volume
 
@@ -14,7 +15,6 @@ Rng = np.random.Generator
 OWN_NOISE = 0.015  # of the gland's signal at the lowest b-value: that of the 3 T scans of PROSTATEx
 REFERENCE_PIXEL_MM = 2.0  # noise is stated for a pixel of this size, so that it means the same on any grid
 ADC_SCALE = 1e6  # consoles store the ADC in 10⁻⁶ mm²/s
-HIGHEST_ADC = 4e-3  # mm²/s; the top of a 12-bit map
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Subject:
 
     @cached_property
     def _points_mm(self) -> Array:
-        return self.gland.grid.to_patient(np.argwhere(self.gland.voxels > 0.5)[:, ::-1])
+        return self.gland.grid.to_patient(np.argwhere(self.gland.voxels > 0.5)[:, ::-1].astype(float))
 
     @cached_property
     def centre_mm(self) -> Array:
@@ -100,15 +100,10 @@ def with_maps(dwi: Diffusion, mask_below: float = 0.0) -> Diffusion:
     """Make again, as a console would, whichever maps a scan has. They are zero where the signal is low."""
     if dwi.adc is None and not dwi.calculated:
         return dwi
-    b_values = np.array(list(dwi.acquired), np.float32)
-    low = dwi.acquired[min(dwi.acquired)]
-    signal = np.stack([volume.voxels for volume in dwi.acquired.values()])
-    logs = np.log(np.maximum(signal, 1e-4 * float(signal.max())))
-    centred = b_values - b_values.mean()
-    adc = np.clip(-np.tensordot(centred / (centred**2).sum(), logs, 1), 0, HIGHEST_ADC)
-    kept = low.voxels > mask_below
+    low, top_b = dwi.acquired[min(dwi.acquired)], max(dwi.acquired)
+    adc, kept = fitted_adc(dwi.acquired).voxels, low.voxels > mask_below
     calculated = {
-        b: Volume(np.exp(logs.mean(axis=0) - adc * (b - b_values.mean())) * kept, low.affine)
+        b: Volume(dwi.acquired[top_b].voxels * np.exp(-adc * (b - top_b)) * kept, low.affine)
         for b in dwi.calculated
     }
     return replace(dwi, adc=dwi.adc and Volume(adc * ADC_SCALE * kept, low.affine), calculated=calculated)

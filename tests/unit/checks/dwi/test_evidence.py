@@ -62,6 +62,20 @@ def test_a_part_of_a_scan_is_judged_on_its_own(part):
     assert raised(part(spoiled("noise", 40)))[0].code == "dwi_noise"
 
 
+@pytest.mark.parametrize("name", ["b=800", "ADC"])
+def test_slices_that_have_not_arrived_are_no_fault_of_the_pixels(name):
+    images = sound().dwi.named()
+    images[name] = replace(images[name], voxels=images[name].voxels[:11])
+    dwi = Diffusion.from_named(images, None)
+    assert raised(dwi) == []
+    assert results(dwi)["dwi_blank"].status is CheckStatus.NOT_JUDGED
+
+
+def test_a_map_on_a_grid_of_its_own_is_judged_like_any_other():
+    adc = sound().dwi.adc
+    assert raised(replace(sound().dwi, adc=regridded(adc, np.array([0.7, 0.7, 3.0])))) == []
+
+
 def test_fat_is_not_judged_on_one_image():
     assert results(PARTS["top"](spoiled("fat")))["dwi_fat"].status is CheckStatus.NOT_JUDGED
 

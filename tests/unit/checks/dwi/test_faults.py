@@ -9,6 +9,7 @@ from scipy import ndimage
 from prostate_qc.results import Bounds, CheckStatus, Limits, ScanProtocol
 from prostate_qc.simulation.faults.dwi import DWI_FAULTS
 from prostate_qc.simulation.faults.look_alikes import LOOK_ALIKES
+from prostate_qc.simulation.faults.subject import with_maps
 from tests.harness.subjects import raised, results, sound, spoiled, with_image
 
 MIDDLE = 11
@@ -92,6 +93,12 @@ def test_blur_that_only_the_top_image_has_is_found():
 def test_a_ruined_map_of_sound_images_is_to_be_calculated_again(image, change, code):
     first = raised(with_image(image, change))[0]
     assert (first.code, first.place.image, first.step.code) == (code, image, "recalculate_maps")
+
+
+def test_maps_of_an_image_of_noise_get_no_blame():
+    noise = with_image("b=800", lambda voxels: np.random.default_rng(0).rayleigh(3, voxels.shape))
+    (only,) = raised(with_maps(noise))
+    assert (only.code, only.place.image, only.step.code) == ("dwi_noise", "b=800", "more_averages")
 
 
 def test_a_copy_of_the_low_b_fails_but_another_gain_is_only_marginal():
