@@ -15,6 +15,7 @@ from prostate_qc.cli import (
     few_shot,
     inspect,
     pull,
+    readability,
     retention,
     segment,
     send,
@@ -43,6 +44,7 @@ def _register(group: typer.Typer, *commands: Callable[..., None]) -> None:
 _register(app, serve.serve, demo.demo, assess.assess, inspect.inspect, segment.segment, send.send, pull.pull)
 _register(app, serve.migrate, serve.health, backup.backup, backup.restore, retention.retention)
 _register(train.app, few_shot.protonet)
+_register(evaluate.app, readability.readability)
 _register(evaluate.app, evaluate_site.autoiq, evaluate_site.fields, few_shot.few_shot, few_shot.ablations)
 train.app.command("t2")(t2.train_t2)
 evaluate.app.command("t2")(t2.evaluate_t2)
