@@ -13,6 +13,7 @@ from itertools import product
 from typing import Literal, get_args, get_origin
 
 import httpx
+import numpy as np
 import pytest
 import torch
 from fastapi.routing import iter_route_contexts
@@ -20,16 +21,17 @@ from python_calamine import CalamineWorkbook
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from prostate_qc.assess.prototypes import PrototypeSet
 from prostate_qc.measure import bundle
 from prostate_qc.simulation.phantom_exam import PhantomExam
+from prostate_qc.site.installed import installed
+from prostate_qc.store.tables import Assessment
 from prostate_qc.web.app import create_app
-from tests.harness.exams import new_exam
 from tests.harness.service import Service
+from tests.harness.web import add_study, attempt
 
 LENIENT = {"acceptable_mm": 30, "severe_mm": 40}
 STRICT = {"acceptable_mm": 0.01, "severe_mm": 0.02, "checks": {"t2_resolution": {"fail": 5.5}}}
-GRADED = 10
+STORED = 14
 BODIES = {
     "labels/{task}": {"label": "severe"},
     "/action": {"action": "went_on", "reason": "no_time"},
@@ -45,60 +47,70 @@ NOISE = re.compile(
 
 
 def other_models(folder):
-    """Copy the bundle, with networks that measure and embed a little differently."""
+    """Copy the bundle, with networks that outline and measure a little differently."""
     shutil.copytree(bundle.DEFAULT_BUNDLE, folder)
     generator = torch.Generator().manual_seed(0)
-    for name, spread in [(bundle.SEGMENTER, 0.02), (bundle.DISPLACEMENT, 0.02), (bundle.PROTONET, 0.5)]:
+    for name in (bundle.SEGMENTER, bundle.DISPLACEMENT):
         with safe_open(folder / name, "pt") as file:
             metadata = file.metadata()
         weights = load_file(folder / name)
         for tensor in (each for each in weights.values() if each.ndim > 1 and each.is_floating_point()):
-            tensor *= 1 + spread * torch.randn(tensor.shape, generator=generator)
+            tensor *= 1 + 0.02 * torch.randn(tensor.shape, generator=generator)
         save_file(weights, folder / name, metadata)
         bundle.write_manifest(folder, name)
-    prototypes = PrototypeSet.load(folder / bundle.PROTOTYPES)
-    prototypes = prototypes.model_copy(update={"model_version": bundle.embedder_version(folder)})
-    (folder / bundle.PROTOTYPES).write_text(prototypes.model_dump_json())
-    bundle.write_manifest(folder, bundle.PROTOTYPES)
     return str(folder)
 
 
-def exams(folder):
-    """List (study UID, images): plain exams, a repeated DWI, a coarse T2, and such a T2 alone."""
-    plain = [new_exam(folder, 9 * (number % 2)) for number in range(GRADED + 1)]
+def exams():
+    """List (study UID, images): a repeated DWI, a DWI with a coarse T2, and such a T2 alone."""
     repeated, coarse, alone = (PhantomExam(seed=seed, slices=20) for seed in (1, 2, 3))
     quick = {"b_values": (50, 800)}
     return [
-        *((exam.uid, exam.images) for exam in plain),
-        (repeated.study_uid, repeated.t2() + repeated.dwi(9, **quick)),
+        (repeated.study_uid, repeated.t2(matrix=192) + repeated.dwi(9, **quick)),
         (repeated.study_uid, repeated.dwi(repeat=1, **quick)),
         (coarse.study_uid, coarse.t2(matrix=144) + coarse.dwi(**quick)),
         (alone.study_uid, alone.t2(matrix=144)),
     ]
 
 
-def prepare(service, sent):
-    """Send the exams, have a reader grade ten and build a set, and give that reader's client."""
+def store_earlier_exams(store, seed):
+    """Write enough exams for a prototype set straight into the store. `seed` chooses all that was found."""
+    rng, models = np.random.default_rng(seed), installed(store)
+    size = models.criteria.prototype_sets["distortion"].vectors().shape[1]
+    for number, warp_mm in enumerate(rng.uniform(0, 10, STORED)):
+        scan = attempt("rescan" if warp_mm > 5 else "accept", warp_mm, id=f"stored{number}")
+        names = {
+            "study_instance_uid": f"2.25.{number}",
+            "patient_id": f"P{number}",
+            "accession_number": f"A{number}",
+        }
+        add_study(store, scan, **names)
+        with store.write() as session:
+            row = session.get(Assessment, scan.id)
+            row.embedding, row.embedder_version = rng.normal(size=size).tolist(), models.embedder_version
+            row.study.key = scan.id
+
+
+def is_judged(study):
+    t2s = [each["state"] for each in study["t2_checks"]]
+    return study["state"] == "assessed" or (study["state"], t2s) == ("waiting_for_dwi", ["assessed"])
+
+
+def prepare(service, sent, seed):
+    """Send the exams, have a reader grade ten and activate a set, and give that reader's client."""
     service.http.patch("/api/v1/scanners/MR1", json={"shadow": True}).raise_for_status()
+    store_earlier_exams(service.store, seed)
     token = service.http.post("/api/v1/tokens", json={"name": "reader", "role": "reader"}).json()["token"]
     reader = httpx.Client(
         base_url=service.url, headers={"Authorization": f"Bearer {token}"}, timeout=90, trust_env=False
     )
-    for number, (uid, images) in enumerate(sent):
-        service.send(images)
-        study = service.study_when(
-            uid,
-            lambda study: (
-                study["state"] == "assessed"
-                or (study["state"], *(each["state"] for each in study["t2_checks"]))
-                == ("waiting_for_dwi", "assessed")
-            ),
-        )
-        if number < GRADED:
-            address = f"/api/v1/assessments/{study['deciding_assessment_id']}/labels/distortion"
-            reader.put(address, json={"label": int(number < GRADED / 2)}).raise_for_status()
+    for number in range(10):
+        reader.put(f"/api/v1/assessments/stored{number}/labels/distortion", json={"label": number % 2})
     built = reader.post("/api/v1/adaptations", json={}).raise_for_status().json()
     reader.post(f"/api/v1/adaptations/{built['id']}/activate").raise_for_status()
+    for uid, images in sent:
+        service.send(images)
+        service.study_when(uid, is_judged, timeout_s=300)
     return reader
 
 
@@ -111,7 +123,7 @@ def twins(tmp_path_factory):
     ]
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         list(pool.map(stack.enter_context, services))
-        readers = list(pool.map(prepare, services, [exams(folder)] * 2))
+        readers = list(pool.map(prepare, services, [exams()] * 2, [1, 2]))
         yield services, [stack.enter_context(closing(reader)) for reader in readers]
 
 
@@ -174,7 +186,6 @@ def seen(reader, method, address, body):
         content = NOISE.sub("", "\n".join(" | ".join(map(str, row)) for row in sheet.to_python()))
     else:
         content = NOISE.sub("", response.text)
-    assert response.status_code < 500, address
     return response.status_code, [response.headers.get(name) for name in HEADERS], content
 
 
@@ -188,7 +199,7 @@ def first_difference(one, other):
 def test_no_route_tells_a_reader_which_service_it_is(twins):
     services, readers = twins
     lenient, strict = (service.http.get("/api/v1/studies").json() for service in services)
-    for one, other in zip(lenient[1:], strict[1:], strict=True):
+    for one, other in zip(lenient[1:3], strict[1:3], strict=True):
         assert one["recommendation"] != other["recommendation"] == "rescan"
     assert lenient[0]["t2_checks"][0]["recommendation"] != strict[0]["t2_checks"][0]["recommendation"]
 
@@ -213,6 +224,7 @@ def test_no_route_tells_a_reader_which_service_it_is(twins):
         "limit": [2],
         "assessment": ids[-2:],
         "fault": ["warp", "t2_resolution"],
+        "pi_qual": [1],
         "sort": ["warp", "scanned"],
     }
     walk = requests_to(create_app(services[0].store), in_paths, in_queries)
@@ -223,7 +235,7 @@ def test_no_route_tells_a_reader_which_service_it_is(twins):
         for request in walk:
             one, other = pool.map(lambda reader, request=request: seen(reader, *request), readers)
             answered += one[0] < 400
-            if one != other:
+            if one != other or one[0] >= 500:
                 leaks[f"{request[0]} {request[1]}"] = first_difference(one, other)
     assert not leaks, "\n".join(f"{request}: {difference}" for request, difference in leaks.items())
     assert answered > len(walk) / 2

@@ -6,7 +6,9 @@ from typing import Annotated, Self
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Response, UploadFile
 from pydantic import Field
+from sqlalchemy.orm import Session
 
+from prostate_qc.errors import ProstateQCError
 from prostate_qc.results import Value
 from prostate_qc.site.grading import consensus, export, labels
 from prostate_qc.site.grading.label_import import COLUMNS, Imported, import_labels
@@ -22,7 +24,7 @@ from prostate_qc.web.access import Administrator, Reader
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.downloads import CSV, WORKBOOK, download
 from prostate_qc.web.fields import Body, Row, Text, problems
-from prostate_qc.web.lookup import find_assessment
+from prostate_qc.web.lookup import find_any_assessment
 from prostate_qc.web.paging import Paging
 from prostate_qc.web.read_audit import Views
 
@@ -80,6 +82,12 @@ class Suggestion(Value):
         )
 
 
+def _dwi(session: Session, assessment_id: str) -> Assessment:
+    if not isinstance(found := find_any_assessment(session, assessment_id), Assessment):
+        raise ProstateQCError("A T2 is graded together with its DWI. Give the ID of that assessment.")
+    return found
+
+
 def _versions(db: Db, task: Text = "", pi_qual_version: Text = "") -> list[Task] | None:
     """Find the task that a query names: PI-QUAL in both versions unless one is named."""
     if not task:
@@ -119,7 +127,7 @@ def put_label(caller: Reader, store: Ctx, assessment_id: Text, task: Text, new: 
     """Set the caller's own grade of the scan. Other readers' stay. Its images then outlive retention."""
     models = installed(store)
     with store.write() as session:
-        seen = find_assessment(session, assessment_id)
+        seen = _dwi(session, assessment_id)
         chosen = choose(labels.tasks(session), task, str(new.pi_qual_version or ""))
         label = labels.put(session, models, seen, chosen, str(new.label), reader=caller.name, by=caller.name)
         return StoredLabel.model_validate(label)
@@ -139,7 +147,7 @@ def remove_label(
     if labels.only_of(caller) not in (None, reader):
         raise HTTPException(403, "Only an administrator can withdraw another reader's grade.")
     with store.write() as session:
-        seen = find_assessment(session, assessment_id)
+        seen = _dwi(session, assessment_id)
         for version in _versions(session, task, pi_qual_version) or []:
             labels.remove(session, seen, version, reader=reader, by=caller.name)
 
@@ -148,7 +156,7 @@ def remove_label(
 def adjudicate(caller: Administrator, store: Ctx, assessment_id: Text, task: Text, new: NewLabel) -> Ruling:
     """Rule on a scan whose readers are tied. Administrators only; a further grade also ends a tie."""
     with store.write() as session:
-        seen = find_assessment(session, assessment_id)
+        seen = _dwi(session, assessment_id)
         chosen = choose(labels.tasks(session), task, str(new.pi_qual_version or ""))
         return Ruling.model_validate(consensus.adjudicate(session, seen, chosen, str(new.label), caller.name))
 
