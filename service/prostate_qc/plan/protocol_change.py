@@ -32,6 +32,18 @@ def differences(before: ScanProtocol, after: ScanProtocol) -> list[str]:
     return changes
 
 
+def described(protocol: ScanProtocol) -> str:
+    """Word the settings that are compared, as far as the protocol states them."""
+    stated = [
+        f"{name} {round(value, 2):g}{unit}"
+        for field, (name, unit, _) in SETTINGS.items()
+        if (value := getattr(protocol, field))
+    ]
+    if protocol.b_values:
+        stated += [f"b-values {_b_values(protocol)}", (protocol.readout or "").replace("_", "-")]
+    return ", ".join(filter(None, [*stated, "3D" * protocol.three_d])) or "not stated"
+
+
 def is_among(protocol: ScanProtocol, known: list[ScanProtocol]) -> bool:
     """Tell whether a protocol is the same as any of the known ones."""
     return any(not differences(each, protocol) for each in known)

@@ -13,6 +13,7 @@ from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.results import Cause, Value
 from prostate_qc.site.commissioning.history import ROLES, scans_of
 from prostate_qc.site.commissioning.rank_chart import FULL_BASELINE, LEAST_BASELINE, WINDOW, flagged
+from prostate_qc.site.commissioning.titles import title_of
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.scanners import Scanner
 from prostate_qc.store.tables import Figure, Scan
@@ -94,7 +95,7 @@ def _chart(code: str, exams: list[tuple[datetime, float]], chance: float) -> Con
     shown = slice(-LATEST_SCANS // 2, None)
     return ControlChart(
         code=code,
-        label=check.label,
+        label=title_of(code),
         unit=check.unit,
         drifting=stands[-1],
         since=exams[raised][0] if stands[-1] else None,

@@ -11,6 +11,7 @@ from prostate_qc.imaging.volume import Array
 from prostate_qc.results import Bounds, Limits, Value
 from prostate_qc.site.commissioning.judged import Judged
 from prostate_qc.site.commissioning.statistics import Roc, Share, Truth, roc
+from prostate_qc.site.commissioning.titles import title_of
 
 MOST_CANDIDATES = 10
 
@@ -48,8 +49,10 @@ def limit_tables(scans: Sequence[Judged], worse: Truth, limits: Limits) -> list[
             )
             for limit in sorted({*_round_numbers(values), *(each for _, each in bounds if each is not None)})
         ]
-        about = {name: getattr(check, name) for name in ("code", "label", "unit", "worse_above")}
-        tables.append(LimitTable(**about, bounds=bounds, roc=curve, candidates=candidates))
+        about = {name: getattr(check, name) for name in ("code", "unit", "worse_above")}
+        tables.append(
+            LimitTable(**about, label=title_of(code), bounds=bounds, roc=curve, candidates=candidates)
+        )
     return sorted(tables, key=lambda table: -table.roc.auc)
 
 

@@ -24,7 +24,7 @@ from prostate_qc.store.database import Store
 from prostate_qc.store.scanners import Scanner, ScannerProfile
 from prostate_qc.store.validations import Protocols, Validation
 
-LATEST_SCANS = 200  # a share of them is known to ±7 points at worst
+LATEST_SCANS = 100  # a share of them is known to ±10 points at worst
 
 
 class ValidationDocument(Value):

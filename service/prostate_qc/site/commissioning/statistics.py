@@ -1,4 +1,4 @@
-"""Shares with their intervals, ROC curves and agreement. SciPy and scikit-learn load at first use."""
+"""Shares with their intervals, ROC curves and agreement. scikit-learn loads at first use."""
 
 import math
 from collections.abc import Sequence
@@ -66,13 +66,16 @@ class Roc(Value):
 
 
 def roc(worse: Truth, scores: ArrayLike) -> Roc | None:
-    """Draw the curve of scores that are higher for worse scans. None without both classes."""
-    from sklearn.metrics import auc, roc_curve
+    """Draw the curve of scores that are higher for worse scans. None without both classes.
 
+    A report draws one for every check, for which scikit-learn's would take longer than all the rest.
+    """
     if worse.all() or not worse.any():
         return None
-    false, true, _ = roc_curve(worse, scores)
-    return Roc(auc=auc(false, true), points=list(zip(false.tolist(), true.tolist(), strict=True)))
+    values = np.asarray(scores, float)
+    cuts = [np.inf, *np.unique(values)[::-1]]
+    false, true = (1 - np.sort(values[kind]).searchsorted(cuts) / kind.sum() for kind in (~worse, worse))
+    return Roc(auc=np.trapezoid(true, false), points=np.column_stack([false, true]).round(3).tolist())
 
 
 def kappa(

@@ -13,6 +13,7 @@ from prostate_qc.results import Bounds, CheckStatus, Limits, Purpose, Recommenda
 from prostate_qc.site.commissioning.judged import Judged, Scope
 from prostate_qc.site.commissioning.known_warps import Recovered, recovered
 from prostate_qc.site.commissioning.statistics import Share
+from prostate_qc.site.commissioning.titles import title_of
 from prostate_qc.store.tables import Assessment
 
 GAS = "t2_gas"
@@ -92,7 +93,7 @@ def _of_check(code: str, scans: Sequence[Judged], limits: Limits) -> CheckSpread
     counts = Counter(result.status for result in by_scan.values())
     return CheckSpread(
         code=code,
-        label=check.label,
+        label=title_of(code),
         unit=check.unit,
         bounds=check.bounds_under(limits),
         spread=_spread([result.value for result in by_scan.values()]),

@@ -8,10 +8,12 @@ from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.imaging import pictures
 from prostate_qc.imaging.gallery import Gallery
 from prostate_qc.imaging.sections import png
+from prostate_qc.plan.protocol_change import described
 from prostate_qc.results import Bounds, Limits
 from prostate_qc.site.commissioning import drift
 from prostate_qc.site.commissioning.drift import ControlChart
 from prostate_qc.site.commissioning.statistics import Share
+from prostate_qc.site.commissioning.titles import title_of
 from prostate_qc.store import scanners
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.scanners import OwnLimits
@@ -51,8 +53,7 @@ def scanners_page(request: Request, caller: Administrator, db: Db) -> Response:
     flagged = [key for key, stands in drift.flags(db, Sight.of_totals(db, caller)).items() if stands]
     profiles = scanners.profiles(db)
     drifting = {
-        each.name: [catalogue()[code].label for name, code in flagged if name == each.name]
-        for each in profiles
+        each.name: [title_of(code) for name, code in flagged if name == each.name] for each in profiles
     }
     return render(request, caller, "commissioning.html", scanners=profiles, drifting=drifting)
 
@@ -94,7 +95,7 @@ def _limit_fields(site: Limits, own: OwnLimits) -> list[LimitFields]:
     return [
         LimitFields(
             code,
-            check.label + (f" ({check.unit})" if check.unit else ""),
+            title_of(code) + (f" ({check.unit})" if check.unit else ""),
             check.bounds_under(site),
             own.checks.get(code, Bounds()),
         )
@@ -128,4 +129,4 @@ def _plain(value: float | None) -> str:
     return "–" if value is None else f"{float(f'{round(value, 4):.3g}') + 0:g}"
 
 
-TEMPLATES.filters.update(share=_share, plain=_plain)
+TEMPLATES.filters.update(share=_share, plain=_plain, protocol=described)

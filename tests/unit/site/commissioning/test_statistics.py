@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.metrics import roc_auc_score
 
 from prostate_qc.site.commissioning.statistics import Accuracy, Share, roc
 
@@ -29,3 +30,10 @@ def test_one_class_gives_no_figure_rather_than_a_wrong_one():
     found = Accuracy.of(none, none)
     assert (found.sensitivity.value, found.specificity.value, found.kappa) == (None, 1, None)
     assert roc(none, [1, 2, 3, 4]) is None
+
+
+def test_the_area_under_the_curve_is_scikit_learns_also_with_ties():
+    rng = np.random.default_rng(0)
+    worse = rng.random(60) < 0.3
+    scores = rng.integers(0, 5, 60) + worse
+    assert roc(worse, scores).auc == pytest.approx(roc_auc_score(worse, scores))
