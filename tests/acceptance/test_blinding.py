@@ -230,6 +230,10 @@ def test_no_route_tells_a_reader_which_service_it_is(twins):
     walk = requests_to(create_app(services[0].store), in_paths, in_queries)
     assert {"/metrics", "/board", "/trends", "/api/v1/labels/suggestions"} < {url.path for _, url, _ in walk}
 
+    for address in ("/metrics", "/api/v1/labels/suggestions?task=distortion", "/api/v1/adaptations/1"):
+        one, other = (seen(service.http, "GET", address, None) for service in services)
+        assert one != other, f"even an administrator learns nothing from {address}"
+
     leaks, answered = {}, 0
     with ThreadPoolExecutor() as pool:
         for request in walk:

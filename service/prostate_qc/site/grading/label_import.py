@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from pydantic import Field
 from sqlalchemy import select
@@ -135,7 +136,9 @@ def _answer(row: Row, tasks: list[Task], task: str | None, pi_qual_version: str 
 
 def _reader(row: Row, readers: dict[str, str], by: Caller) -> str:
     """Name the row's reader as the service already spells that name, if it does."""
-    name = " ".join((row.optional("reader") or by.name).split())
+    if (written := row.optional("reader")) is None:
+        return by.name
+    name = normalize("NFC", " ".join(written.split()))
     if len(name) > LONGEST_NAME or not name.isprintable():
         raise row.error(f"a reader's name has at most {LONGEST_NAME} printable characters.")
     name = readers.get(name) or readers.setdefault(name.casefold(), name)
