@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from prostate_qc.imaging.gallery import Gallery, Titled
+from prostate_qc.imaging.focus import OF_THE_WHOLE_GLAND, Focus, Views, leading_check
+from prostate_qc.imaging.gallery import Gallery
 from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import Pair
 from prostate_qc.imaging.panel import (
@@ -22,17 +23,12 @@ from prostate_qc.imaging.panel import (
     font,
 )
 from prostate_qc.imaging.sections import (
-    MARGIN_MM,
-    WIDE_FIELD_MM,
     Numbering,
     Sections,
-    across,
-    axial,
-    number_at,
     png,
 )
 from prostate_qc.imaging.volume import Array, Volume
-from prostate_qc.results import Cause, CheckResult, CheckStatus, DwiVerdict, Recommendation, Verdict
+from prostate_qc.results import CheckResult, CheckStatus, DwiVerdict, Recommendation, Verdict
 
 VERDICT_WORDS = {
     Recommendation.ACCEPT: "Images acceptable",
@@ -48,7 +44,6 @@ GAP_PX = 8
 HEADER_PX = 88
 FOOTER_PX = 60
 SHIFT_SHOWN_MM = 3.0  # a shorter arrow would be all head
-SEEN_FROM_THE_SIDE = (Cause.COVERAGE, Cause.MOTION)  # these may lie across the slices
 _IN_THE_FONT = str.maketrans("–×²³µ", "-x23u")  # Pillow's own font has little more than ASCII
 
 
@@ -66,13 +61,6 @@ def verdict_words(verdict: Verdict) -> str:
     return VERDICT_WORDS[verdict.recommendation] if verdict.recommendation else ""
 
 
-def leading_check(verdict: Verdict) -> CheckResult | None:
-    """Find the check behind a verdict or, where all passed, one that has advice, such as that on gas."""
-    faults = (each for each in verdict.checks if each.status in (CheckStatus.FAIL, CheckStatus.MARGINAL))
-    advising = (each for each in verdict.checks if each.step and each.status is CheckStatus.PASS)
-    return next(faults, None) or next(advising, None)
-
-
 def leading_figure(verdict: Verdict) -> CheckResult | None:
     """Find the figure to show beside a verdict: that of its leading check, else the warp."""
     if (check := leading_check(verdict)) or not isinstance(verdict, DwiVerdict):
@@ -82,17 +70,6 @@ def leading_figure(verdict: Verdict) -> CheckResult | None:
     return CheckResult(
         code="warp", label="Local warp", status=CheckStatus.PASS, value=warp_mm, unit="mm", text=""
     )
-
-
-class Focus:
-    """Where a verdict's fault is: on which `image`, and at which point. Without a `place`, the worst warp."""
-
-    def __init__(self, sections: Sections, verdict: Verdict, check: CheckResult | None = None) -> None:
-        gallery, check = sections.gallery, check or leading_check(verdict)
-        self.place = check.place if check else None
-        usual = gallery.high if verdict.recommendation is Recommendation.ACCEPT else gallery.low
-        self.image = (gallery.named(self.place.image) if self.place else usual) or gallery.t2
-        self.point_mm = np.array(self.place.point_mm) if self.place else sections.middle_mm(sections.worst)
 
 
 def overlay_png(
@@ -167,7 +144,7 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
     That is the image which the fault was measured against, the map of the warp, or a cut across the slices.
     """
     sections = Sections(gallery)
-    views = _Views(sections, Focus(sections, verdict), numbering)
+    views = Views(sections, Focus(sections, verdict), numbering)
     place, image, gland, maps = views.focus.place, views.focus.image, gallery.gland, gallery.maps
     if gallery.pair is None:
         whole = views.slice_of(image, float(image.volume.grid.extent_mm[:2].max()), "T2, whole slice")
@@ -178,7 +155,7 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
     faulty = views.marked(views.slice_of(image).outline(None if place and moved else gland, moved))
     others = [each for each in (gallery.adc, gallery.high, gallery.low) if each and each is not image]
     chosen = [t2, faulty, *map(views.slice_of, others[:1])]
-    is_across = (place and place.radius_mm is None) or verdict.cause in SEEN_FROM_THE_SIDE
+    is_across = (place and place.radius_mm is None) or verdict.cause in OF_THE_WHOLE_GLAND
     named = re.findall(r"b=\d+", check.text) if place and (check := leading_check(verdict)) else []
     if compared := [gallery.sent[name] for name in named if name in gallery.sent and name != image.name]:
         chosen.append(views.slice_of(compared[-1]).outline(None, moved))
@@ -188,7 +165,7 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
     else:
         chosen.append(views.marked(views.side().outline(gland, None if place else moved)))
     if not place and (shift := _shift(gallery, verdict)):
-        for panel in (faulty, *chosen[-1:] * bool(is_across)):
+        for panel in [faulty, chosen[-1]] if is_across else [faulty]:
             panel.arrow(*shift)
     return chosen
 
@@ -196,7 +173,7 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
 def grad_cam_panels(gallery: Gallery, cam: Volume) -> list[Panel]:
     """Show where the prototypical network looked, on the worst slice of the T2 and of the high b-value."""
     sections = Sections(gallery)
-    views = _Views(sections, Focus(sections, Verdict()), None)
+    views = Views(sections, Focus(sections, Verdict()), None)
     heat = sections.heat(cam, views.grid)
     shown = {"Grad-CAM on T2": gallery.t2} | ({gallery.high.title: gallery.high} if gallery.high else {})
     return [views.slice_of(image, title=title).tint(heat) for title, image in shown.items()]
@@ -212,56 +189,14 @@ def side_by_side(chosen: Sequence[Panel], columns: int | None = None) -> Image.I
     return sheet
 
 
-class _Views:
-    """Makes panels that all pass through the focus, wide enough to hold it and the gland."""
-
-    def __init__(self, sections: Sections, focus: Focus, numbering: Numbering | None) -> None:
-        self.focus, self._sections, self._numbering = focus, sections, numbering
-        self._axes = (focus.image if focus.place else sections.gallery.t2).volume.grid.axes
-        self._offset_mm = self._axes.T @ (focus.point_mm - sections.centre_mm)
-        self._middle_mm = sections.centre_mm + self._offset_mm[2] * self._axes[:, 2]
-        self._field_mm = sections.close_field_mm
-        if focus.place and focus.place.radius_mm is not None:
-            reach_mm = np.abs(self._offset_mm[:2]).max() + 1.3 * focus.place.radius_mm
-            self._field_mm = max(self._field_mm, 2 * float(reach_mm))
-        elif focus.place and sections.gallery.pair:
-            self._field_mm = max(self._field_mm, WIDE_FIELD_MM)
-        self.grid = axial(self._middle_mm, self._axes, self._field_mm, PANEL_PX)
-
-    def slice_of(self, image: Titled, field_mm: float | None = None, title: str | None = None) -> Panel:
-        grid = self.grid
-        if field_mm:
-            centre_mm = image.volume.grid.centre_mm
-            height_mm = (self._middle_mm - centre_mm) @ self._axes[:, 2]
-            grid = axial(centre_mm + height_mm * self._axes[:, 2], self._axes, field_mm, PANEL_PX)
-        panel = Panel(self._sections, grid, image.volume, title or image.title)
-        return panel.number(number_at(image, self._middle_mm, self._numbering))
-
-    def side(self) -> Panel:
-        """Cut across the slices, in the plane in which a stagger would show."""
-        image, place, sections = self.focus.image, self.focus.place, self._sections
-        is_patch = place is not None and place.radius_mm is not None
-        is_coronal = place is not None and not is_patch and sections.is_jagged_sideways(image.volume)
-        through_mm = sections.centre_mm + is_patch * self._offset_mm[0] * self._axes[:, 0]
-        in_plane_mm = self._field_mm if is_patch else sections.close_field_mm
-        field_mm = max(in_plane_mm, 2 * abs(float(self._offset_mm[2])) + MARGIN_MM)
-        grid = across(through_mm, self._axes, field_mm, PANEL_PX, is_coronal=is_coronal)
-        title = f"{image.title.partition(' by')[0]}, from the {'front' if is_coronal else 'side'}"
-        return Panel(sections, grid, image.volume, title)
-
-    def marked(self, panel: Panel) -> Panel:
-        if (place := self.focus.place) is None:
-            return panel
-        point_mm = self.focus.point_mm
-        return (
-            panel.mark_slice(point_mm) if place.radius_mm is None else panel.ring(point_mm, place.radius_mm)
-        )
-
-
 def _shift(gallery: Gallery, verdict: Verdict) -> tuple[Array, Array] | None:
     """Find the gland's centre on the T2 and on the DWI, if the whole gland has moved enough to show."""
     shift_mm = verdict.displacement.bulk_shift_mm if isinstance(verdict, DwiVerdict) else None
-    if gallery.maps is None or (shift_mm or 0) < SHIFT_SHOWN_MM:
+    if (
+        gallery.maps is None
+        or verdict.recommendation is Recommendation.ACCEPT
+        or (shift_mm or 0) < SHIFT_SHOWN_MM
+    ):
         return None
     start, end = (
         gland.grid.to_patient(np.argwhere(gland.voxels >= gland.voxels.max() / 2).mean(axis=0)[::-1])

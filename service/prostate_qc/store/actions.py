@@ -71,7 +71,12 @@ def record(
     actor: str | None = None,
 ) -> Action:
     """Record what was done about a scan, in place of what was recorded before. No `actor` means unasked."""
-    values = {"recommendation": recommendation, "action": action, "reason": reason, "at": now()}
+    values: dict[str, object] = {
+        "recommendation": recommendation,
+        "action": action,
+        "reason": reason,
+        "at": now(),
+    }
     values |= {"actor": actor or SERVICE, "automatic": actor is None}
     first = upsert(session, Action).values(scan_id=scan.id, study_id=scan.study_id, **values)
     session.execute(first.on_conflict_do_update(index_elements=["scan_id"], set_=values))

@@ -43,7 +43,8 @@ class Arrival:
 
     @property
     def lag(self) -> timedelta | None:
-        return self.scanned_at and self.received_at.astimezone().replace(tzinfo=UTC) - self.scanned_at
+        wall_time = self.received_at.astimezone().replace(tzinfo=UTC)  # stored as the console's times are
+        return wall_time - self.scanned_at if self.scanned_at else None
 
     @property
     def proof(self) -> Proof:
@@ -124,7 +125,10 @@ def _arrivals(session: Session, scanner: str, since: datetime) -> list[Arrival]:
     for scan in session.execute(scans.where(Scan.study_id.in_(times), ~Scan.retired)):
         if scan.scanner == scanner and scan.scanned_at:
             times[scan.study_id].append((scan.scanned_at, scan.received_at))
-    return [Arrival(*visit[:-1], *_pace(times[visit.study_id])) for visit in reversed(visits)]
+    return [
+        Arrival(study_id, scanned_at, received_at, has_scans, *_pace(times[study_id]))
+        for study_id, scanned_at, received_at, has_scans, _ in reversed(visits)
+    ]
 
 
 def _pace(times: list[tuple[datetime, datetime]]) -> tuple[bool, bool]:

@@ -13,6 +13,7 @@ from prostate_qc.assess.advice import DEFAULT_REMEDIES
 from prostate_qc.assess.exam import fault_of
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.imaging import pictures
+from prostate_qc.imaging.focus import leading_check
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT
 from prostate_qc.results import AssessmentDocument, CheckResult, CheckStatus, Remedy
 from prostate_qc.store.actions import WentOnReason
@@ -89,14 +90,18 @@ def _other_figures(scan: AssessmentDocument) -> list[tuple[str, str | None]]:
     """List the warp's figures that are no check's value. A verdict of release 0.1.0 has no checks at all."""
     shifts, shown = scan.displacement, [check.value for check in scan.checks]
     figures = [
-        ("Local warp", shifts.local_p95_mm, "mm", 1),
-        ("Warp in the back third", shifts.posterior_p95_mm, "mm", 1),
-        ("Shift of the whole gland", shifts.bulk_shift_mm, "mm", 1),
-        ("Segmentation factor", scan.segmentation_factor, "", 2),
-        ("Registration factor", scan.registration_factor_mm, "mm", 1),
-        ("Rescan probability", scan.rescan_probability, "", 2),
+        ("Local warp", shifts.local_p95_mm, "mm"),
+        ("Warp in the back third", shifts.posterior_p95_mm, "mm"),
+        ("Shift of the whole gland", shifts.bulk_shift_mm, "mm"),
+        ("Segmentation factor", scan.segmentation_factor, ""),
+        ("Registration factor", scan.registration_factor_mm, "mm"),
+        ("Rescan probability", scan.rescan_probability, ""),
     ]
-    rest = [(name, _figure(value, *form)) for name, value, *form in figures if value not in (None, *shown)]
+    rest = [
+        (name, _figure(value, unit, 1 if unit else 2))
+        for name, value, unit in figures
+        if value not in (None, *shown)
+    ]
     return [*rest, ("Phase encoding", scan.phase_direction)]
 
 
@@ -126,7 +131,7 @@ TEMPLATES.globals.update(
     title_of=status.title_of,
     to_act_on=status.to_act_on,
     is_distortion_only=pictures.is_distortion_only,
-    leading_check=pictures.leading_check,
+    leading_check=leading_check,
     leading_figure=pictures.leading_figure,
     limit_of=_limit_of,
     other_figures=_other_figures,

@@ -74,7 +74,7 @@ def list_actions(
 
 def _judged_scan(session: Session, caller: Caller, assessment_id: str) -> tuple[Scan, Recommendation]:
     assessment = find_any_assessment(session, assessment_id)
-    verdict = assessment.verdict and assessment.verdict.recommendation
+    verdict = assessment.verdict.recommendation if assessment.verdict else None
     if verdict is None or not Sight.of(session, caller).sees(assessment.study):
         raise HTTPException(409, "This assessment shows no verdict to act on.")
     return assessment.scan, verdict

@@ -11,9 +11,9 @@ from starlette.concurrency import run_in_threadpool
 
 from prostate_qc.assess.prototypes import DISTORTION
 from prostate_qc.imaging import pictures
+from prostate_qc.imaging.focus import Focus
 from prostate_qc.imaging.gallery import Titled
 from prostate_qc.imaging.panel import ring_mm
-from prostate_qc.imaging.pictures import Focus
 from prostate_qc.imaging.sections import SIDE_PX, Pixels, number_at, png, to_pixel
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.pipeline.jobs import requests
@@ -175,7 +175,7 @@ def read_layer(
 
 def _mark(shown: Shown, check: CheckResult) -> Mark:
     sections, focus = shown.sections, Focus(shown.sections, shown.verdict, check)
-    radius_mm = check.place and check.place.radius_mm
+    radius_mm = check.place.radius_mm if check.place else None
     return Mark(
         code=check.code,
         layer=_layer_of(shown, focus.image),

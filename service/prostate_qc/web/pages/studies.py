@@ -1,6 +1,5 @@
 """The list of studies, and the way from one study to the next."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 from urllib.parse import urlencode
@@ -68,9 +67,7 @@ def _figure(study: StudyDocument, wanted: StudyFilter) -> CheckResult | None:
     if (code := wanted.sort if wanted.sort in catalogue() else wanted.fault) is None:
         return leading_figure(scan) if (scan := leading(study)) else None
     scans = [scan for scan in study.scans if wanted.scanner in (None, scan.scanner)]
-    found: Sequence[CheckResult | None] = [
-        check for scan in scans for check in scan.checks or [leading_figure(scan)]
-    ]
+    found = [check for scan in scans for check in (*scan.checks, leading_figure(scan))]  # 0.1.0 has only that
     sign = 1 if catalogue()[code].worse_above != wanted.reverse else -1
     measured = [check for check in found if check and check.code == code and check.value is not None]
     return max(measured, key=lambda check: sign * (check.value or 0), default=None)
