@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored, as a technologist meets it: its pages, pictures and actions, and the search."""
+"""What release 0.1.0 stored, as a technologist meets it: its pages and actions, and the search."""
 
 import json
 import sqlite3
@@ -18,17 +18,14 @@ def database(tmp_path):
     return (tmp_path / "backup.sqlite").rename(tmp_path / "prostate-qc.sqlite")
 
 
-def test_a_stored_study_has_its_page_and_its_pictures(database):
+def test_a_stored_study_has_its_page_though_its_pixels_are_gone(database):
     finished = json.loads(database.with_name("documents.json").read_text())[0]
     address = f"/assessments/{finished['assessments'][0]['id']}"
     with serving(migrated_store(database.parent)) as api:
         page = api.http.get(address, follow_redirects=True).raise_for_status().text
         assert "Only distortion was judged" in page
         assert f"{finished['assessments'][0]['displacement']['local_p95_mm']:.1f} mm" in page
-        titles = api.http.get(f"/api/v1{address}/slices").raise_for_status().json()["titles"]
-        assert "calculated" in titles["high_b"]
-        for name in ("overlay", "layers/warp", *(f"layers/{layer}" for layer in titles)):
-            assert api.http.get(f"/api/v1{address}/{name}.png").headers["Content-Type"] == "image/png"
+        assert api.http.get(f"/api/v1{address}/overlay.png").status_code == 410
 
 
 def test_a_stored_action_goes_to_its_scan_and_stored_studies_can_be_searched(database):
