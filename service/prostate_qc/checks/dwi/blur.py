@@ -1,5 +1,7 @@
 """The effective resolution: how much of the fine detail that a pelvis has is missing, whatever the pixels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft
 
@@ -33,6 +35,9 @@ class Blur(ImageCheck):
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 28
     mimicked_by = ("dwi_resolution",)
+
+    def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
+        return [*evidence.restored, *evidence.anatomical]
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
         """Take the worse axis. Where noise hides the detail, assume as much as it could hide."""

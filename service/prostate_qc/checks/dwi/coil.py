@@ -1,5 +1,7 @@
 """A dead coil: the signal falls from one side of the pelvis to the other, and on the T2 it does not."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from prostate_qc.checks.check import Reading
@@ -29,6 +31,9 @@ class Coil(ImageCheck):
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 15
     mimicked_by = ("dwi_void", "dwi_dropped_slice")
+
+    def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
+        return [*evidence.restored, *evidence.anatomical]
 
     def read(self, image: Image, evidence: DwiEvidence) -> Reading | None:
         """Combine the fall across the gland with that across the pelvis: anatomy seldom mimics both."""

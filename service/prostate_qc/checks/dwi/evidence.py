@@ -12,10 +12,10 @@ import numpy as np
 
 from prostate_qc.checks.check import Check, NotJudged, Reading
 from prostate_qc.checks.dwi.box import Box, binned
-from prostate_qc.checks.dwi.image import Image, Kind
+from prostate_qc.checks.dwi.image import ADC_UNITS, Image, Kind
 from prostate_qc.checks.dwi.overlap import Overlap, between
-from prostate_qc.imaging.adc import fitted_adc
-from prostate_qc.imaging.diffusion import ADC, UNLABELLED, Diffusion, b_name
+from prostate_qc.imaging.adc import MOST_ADC, fitted_adc
+from prostate_qc.imaging.diffusion import ADC, LOW_B, UNLABELLED, Diffusion, b_name
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.results import Cause, CheckStatus, Note, Role, ScanProtocol
 
@@ -131,6 +131,22 @@ class DwiEvidence:
             return replace(image, name="the acquired images", whole=whole)
 
         return {image: model(image) for image in maps}
+
+    @cached_property
+    def restored(self) -> list[Image]:
+        """The image at b = 0, worked back from a scan that sent only an ADC map and a weighted image.
+
+        It has the coils' shading and the true sharpness, which the maps' noise hides. It goes by the name of
+        the weighted image, which the picture then shows.
+        """
+        adc = next((image for image in self.anatomical if image.kind is Kind.ADC), None)
+        weighted = [image for image in self.anatomical if image.b > LOW_B]
+        if self.fitted or not (adc and weighted):
+            return []
+        high = weighted[0]
+        units = [unit for unit in ADC_UNITS if MOST_ADC / 10 < adc.level * adc.scale * unit < MOST_ADC]
+        decays = (np.exp(np.clip(adc.whole * unit, 0, MOST_ADC) * high.b) for unit in units)
+        return [replace(high, b=0, whole=high.whole * decay) for decay in decays]
 
     @cached_property
     def partners(self) -> dict[Image, Image]:

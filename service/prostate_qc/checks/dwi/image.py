@@ -12,6 +12,7 @@ from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.imaging.volume import Array
 
 GLAND_ADC = 1.4e-3  # mm²/s: between the transition zone's and the peripheral zone's
+ADC_UNITS = (1, 1e-3, 1e-6)  # mm²/s, in which consoles store a map
 ORGANS, DETAIL = (1 / 30, 0.7), (1 / 7, 0.35)  # bands: the middle in cycles per mm, and the width in octaves
 LEAST_CONTINUITY, CHANCE_DEVIATIONS = 0.12, 4.0  # of the correlation between neighbouring slices
 LEAST_SPREAD = 0.01  # of an image's own level: less is a constant, and its rounding

@@ -17,7 +17,7 @@ from prostate_qc.results import Bounds, Cause, Note
 
 LESION_ADC, LESION_AREA_MM2 = 0.75e-3, np.pi * 5**2
 PLAIN_CONTRAST = 0.7  # of a lesion at low b or on an ADC map, which then reads as its source images do
-MOST_CONTRAST = 1.5  # at any b-value: tissue decays more slowly beyond b = 1000 than its ADC would have it
+MOST_CONTRAST = 2.0  # at any b-value: tissue decays more slowly beyond b = 1000 than its ADC would have it
 DEVIATIONS_PER_MEDIAN = 1.483  # of the absolute values of Gaussian noise
 FLOOR_DEVIATIONS = 1.91  # the mean of pure Rician noise
 SLICE_SCATTER = 2.0  # the noisiest slice of a sound scan reads up to this many times the median one

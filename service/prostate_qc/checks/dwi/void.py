@@ -9,7 +9,7 @@ import numpy as np
 from prostate_qc.checks.check import Reading
 from prostate_qc.checks.dwi.box import Mask
 from prostate_qc.checks.dwi.evidence import DwiEvidence, ImageCheck
-from prostate_qc.checks.dwi.image import GLAND_ADC, Image, Kind
+from prostate_qc.checks.dwi.image import ADC_UNITS, GLAND_ADC, Image, Kind
 from prostate_qc.checks.dwi.misregistration import KEEP_STILL
 from prostate_qc.imaging.diffusion import LOW_B
 from prostate_qc.imaging.volume import Array
@@ -18,7 +18,6 @@ from prostate_qc.results import Bounds, Cause
 VOID = 0.42  # of what is expected: darker than any tissue's own pattern makes it
 LOWEST_ADC, HIGHEST_ADC = 0.25, 2.1  # of the gland's median: under any tumour's, and over free water's
 FLUID_ADC, FASTEST_GLAND_ADC = 3e-3, 2e-3  # mm²/s
-ADC_UNITS = (1, 1e-3, 1e-6)  # mm²/s, in which consoles store a map
 FLUID_FROM, FLUID_AT = 1.1, 1.7  # brightness against the gland at which tissue begins to be, and is, fluid
 
 

@@ -76,6 +76,10 @@ def test_a_map_on_a_grid_of_its_own_is_judged_like_any_other():
     assert raised(replace(sound().dwi, adc=regridded(adc, np.array([0.7, 0.7, 3.0])))) == []
 
 
+def test_a_dead_coil_shows_in_the_maps_alone():
+    assert raised(PARTS["maps"](spoiled("dead_coil", 97)))[0].code == "dwi_coil"
+
+
 def test_fat_is_not_judged_on_one_image():
     assert results(PARTS["top"](spoiled("fat")))["dwi_fat"].status is CheckStatus.NOT_JUDGED
 
