@@ -36,7 +36,7 @@ def under_variables(table: Table, known: Collection[str]) -> Table:
         if keys[0] == "scanners" and len(keys) > 1:
             keys[1] = _scanner_name(written[1], table.get("scanners"))
         if text:
-            value = _parsed(variable, text) if keys[0] in WITH_PARTS else text
+            value: Any = _parsed(variable, text) if keys[0] in WITH_PARTS else text
             for key in reversed(keys):
                 value = {key: value}
             table = merged(table, value)

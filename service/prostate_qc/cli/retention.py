@@ -18,12 +18,12 @@ def retention(
 ) -> None:
     """Show how long images are kept, or shorten that to what the settings say."""
     from prostate_qc.store.columns import now
-    from prostate_qc.store.retention import apply_settings, count_over, in_force
+    from prostate_qc.store.retention import Periods, apply_settings, count_over, in_force
 
     store = existing_store(config, data_dir)
     with store.read() as session:
         periods, over = in_force(session, store.settings), count_over(session, store.settings)
-    for source, each in [("In force", periods), ("In these settings", store.settings)]:
+    for source, each in [("In force", periods), ("In these settings", Periods.longest(store.settings))]:
         typer.echo(
             f"{source}: {each.retention_days:g} days; ignored studies {each.ignored_retention_days:g}."
         )

@@ -44,7 +44,7 @@ def _oblique(
     """Work slice by slice, which keeps the eight gathers in the processor's cache."""
     sizes, vector = voxels.shape[:3], [1] * (voxels.ndim - 3)
     flat = np.ascontiguousarray(voxels).reshape(-1, *voxels.shape[3:])
-    last, strides = np.float32(sizes)[:, None] - 1, np.array([sizes[1] * sizes[2], sizes[2], 1])
+    last, strides = np.array(sizes, np.float32)[:, None] - 1, np.array([sizes[1] * sizes[2], sizes[2], 1])
     in_plane = (steps[:, 1:] @ np.indices(shape[1:]).reshape(2, -1)).astype(np.float32)
     result = np.empty((shape[0], in_plane.shape[1], *voxels.shape[3:]), voxels.dtype)
     ahead = strides * (np.array(sizes) > 1)

@@ -47,7 +47,7 @@ def may_send(store: Store, calling_ae: str, host: str) -> bool:
     is_listed, sender = store.settings.may_send(calling_ae, host), (calling_ae, _plain(host))
     try:
         with store.read() as session:
-            if not (is_listed or session.get(Admission, sender)):
+            if not is_listed and session.get(Admission, sender) is None:
                 return False
             refusal = session.get(Refusal, sender)
         if refusal and refusal.code == NOT_LISTED:
