@@ -76,3 +76,10 @@ def test_what_a_workstation_made_adds_no_scanner(name):
 def test_made_up_serial_numbers_do_not_make_scanners_without_end(name, monkeypatch):
     monkeypatch.setattr(machines, "MAX_PER_SENDER", 3)
     assert len({name("ROUTER", (f"7{number}", "", "Skyra")) for number in range(9)}) == 3
+
+
+def test_after_an_upgrade_the_name_stays_with_the_machine_that_had_it_whichever_sends_first(name, store):
+    with store.write() as session:  # as the migration leaves it: release 0.1.0 kept no model
+        stated = {"serial_number": "45001", "station_name": "MRC1", "model_name": ""}
+        session.add(machines.KnownMachine(sender="ROUTER", scanner="ROUTER", **stated))
+    assert [name("ROUTER", each) for each in (OTHER_SKYRA, SKYRA)] == ["MRC2", "ROUTER"]
