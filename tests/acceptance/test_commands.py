@@ -100,6 +100,10 @@ def test_volumes_are_assessed_and_segmented(exam, tmp_path):
     assert (study["recommendation"], attempt["phase_direction"]) == ("rescan", "anterior-posterior")
     assert (tmp_path / attempt["dwi_series_uid"] / "displacement.nii.gz").exists()
 
+    text = run("assess", *pair, "--contrast", "800,50")
+    assert "The warp is measured on b=50." in text
+    assert all(check["label"] in text for scan in [attempt, *study["t2_checks"]] for check in scan["checks"])
+
     run("segment", tmp_path / "t2.mha", tmp_path / "mask.nrrd")
     mask, image = (sitk.ReadImage(tmp_path / name) for name in ("mask.nrrd", "t2.mha"))
     assert mask.GetSize() == image.GetSize() and mask.GetDirection() == pytest.approx(image.GetDirection())

@@ -135,6 +135,8 @@ class Pool:
                 self._workers.remove(worker)
                 death = worker.stop()
                 if not worker.is_ready:
-                    raise ProstateQCError(f"A worker process ended as it started ({death}).")
+                    raise ProstateQCError(
+                        f"A worker process ended as it started ({death}). Short of memory? Lower --workers."
+                    )
                 return Answer(worker.draft, death)
         return None

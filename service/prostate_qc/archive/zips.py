@@ -47,19 +47,21 @@ class Allowance:
         self._limit = self._left = max(SMALL_BYTES, MAX_RATIO * zip_bytes)
 
     def spend(self, size_bytes: int) -> None:
-        self._left -= size_bytes
-        if self._left < 0:
+        """Take a zip's size from what is left. One that is refused takes nothing, and so costs no other."""
+        if size_bytes > self._left:
             raise BadZip(
                 f"The zip unpacks past its limit of {self._limit >> 20:,} MB, which is {MAX_RATIO} times its "
                 f"own size or {SMALL_BYTES >> 20} MB."
             )
+        self._left -= size_bytes
 
 
 def members(file: IO[bytes], allowance: Allowance) -> Iterator[tuple[str, Member]]:
     """List the files in a zip, by name. One that is refused raises `BadZip` before the first is given."""
+    size_bytes = 0
     try:
         for name, flags, member in _directory(file):
-            allowance.spend(member.size_bytes)
+            size_bytes += member.size_bytes
             if _LEAVES_ITS_FOLDER.search(name):
                 raise BadZip("The zip holds a file that would unpack out of its folder.")
             if flags & _ENCRYPTED:
@@ -68,6 +70,7 @@ def members(file: IO[bytes], allowance: Allowance) -> Iterator[tuple[str, Member
                 raise BadZip("The zip is compressed by another method than deflate. Unpack it first.")
     except (struct.error, ValueError, IndexError, OverflowError) as error:
         raise BadZip("The zip is damaged or cut short.") from error
+    allowance.spend(size_bytes)
     yield from ((name, member) for name, _, member in _directory(file) if not name.endswith("/"))
 
 

@@ -8,6 +8,7 @@ import pytest
 from pydicom import Dataset, dcmwrite
 from pydicom.uid import ExplicitVRBigEndian, ImplicitVRLittleEndian
 
+from prostate_qc.archive import zips
 from prostate_qc.archive.files import Opener, walk
 from prostate_qc.archive.index import Index
 from prostate_qc.errors import ProstateQCError
@@ -88,3 +89,11 @@ def test_each_bad_file_gets_its_reason(tmp_path):
     assert [name for name, file in bad.items() if file.harmless] == ["notes.txt"]
     with pytest.raises(ProstateQCError, match=r"cut\.zip: The zip is damaged"):
         listed(tmp_path / "cut.zip")
+
+
+def test_a_zip_past_the_limit_costs_no_zip_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(zips, "SMALL_BYTES", 1 << 20)
+    exam = zipped(image=encoded(make.t2(exam=A)[0]))
+    (tmp_path / "all.zip").write_bytes(zipped(bomb_zip=zipped(zeros=bytes(2 << 20)), exam_zip=exam))
+    studies, bad = listed(tmp_path / "all.zip")
+    assert list(studies) == [A.study_uid] and "past its limit" in bad["all.zip/bomb.zip"].reason
