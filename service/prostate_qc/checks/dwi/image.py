@@ -111,7 +111,7 @@ class Image:
         """
         down, across = np.gradient(self.smooth, *self.box.pixel_mm.tolist(), axis=(1, 2))
         gradient, power = across + 1j * down, across**2 + down**2
-        field = gradient**2 * (self.box.window / (power + power[:, ::2, ::2].mean() / 2 + 1e-12))
+        field = gradient**2 * (self.box.window / (power + np.mean(power) / 2 + 1e-12))
         field -= field.mean(axis=(1, 2), keepdims=True) * self.box.window / self.box.window.mean()
         field /= np.sqrt((field.real**2 + field.imag**2).sum(axis=(1, 2), keepdims=True)) + 1e-12
         shape = [fft.next_fast_len(count) for count in field.shape[1:]]

@@ -39,7 +39,7 @@ class Noise(ImageCheck):
     cause = Cause.NOISE
     pi_qual = ("dwi_signal", "dwi_adc")
     precedence = 26
-    mimicked_by = ("dwi_stripes",)
+    mimicked_by = ("dwi_stripes", "dwi_void")
 
     def subjects(self, evidence: DwiEvidence) -> Sequence[Image]:
         return [image for image in evidence.images if image.spread >= LEAST_SPREAD] or evidence.anatomical
