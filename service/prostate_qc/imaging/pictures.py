@@ -155,7 +155,9 @@ def panels(gallery: Gallery, verdict: Verdict, numbering: Numbering | None = Non
     faulty = views.marked(views.slice_of(image).outline(None if place and moved else gland, moved))
     others = [each for each in (gallery.adc, gallery.high, gallery.low) if each and each is not image]
     chosen = [t2, faulty, *map(views.slice_of, others[:1])]
-    is_across = (place and place.radius_mm is None) or verdict.cause in OF_THE_WHOLE_GLAND
+    is_across = (
+        place and (place.radius_mm is None or image is not gallery.low)
+    ) or verdict.cause in OF_THE_WHOLE_GLAND
     named = re.findall(r"b=\d+", check.text) if place and (check := leading_check(verdict)) else []
     if compared := [gallery.sent[name] for name in named if name in gallery.sent and name != image.name]:
         chosen.append(views.slice_of(compared[-1]).outline(None, moved))
