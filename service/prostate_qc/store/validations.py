@@ -1,6 +1,6 @@
 """Who validated a scanner, on what, and until when; and which scans that covers."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
@@ -11,6 +11,7 @@ from prostate_qc.store.columns import Base, Json, now
 from prostate_qc.store.tables import Scan
 
 Protocols = dict[Role, list[ScanProtocol]]
+CLOCK_SLACK = timedelta(hours=1)  # a console's clock is put back by that much when summer time ends
 
 
 class Validation(Base):
@@ -41,7 +42,7 @@ class Validation(Base):
         """Tell whether, by the scanner's own clock, the scan was made before the validation."""
         if scan.scanned_at is None or self.scanner_clock is None:
             return False
-        return scan.scanned_at.replace(tzinfo=None) < self.scanner_clock.replace(tzinfo=None)
+        return scan.scanned_at.replace(tzinfo=None) < self.scanner_clock.replace(tzinfo=None) - CLOCK_SLACK
 
     def has_software_of(self, scan: Scan) -> bool:
         """Tell whether the scan states no other software than that which was validated."""

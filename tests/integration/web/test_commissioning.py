@@ -117,7 +117,7 @@ def test_a_validation_covers_only_exams_made_and_sent_while_it_held(scanner):
     scanner.scan(software="B17", days_ago=900)
     before = scanner.scan()
     scanner.change(validated=True)
-    during, pulled = scanner.scan(), scanner.scan(software="B19", live=False)
+    during, pulled = scanner.scan(days_ago=0.02), scanner.scan(software="B19", live=False)
     sent_late = scanner.scan(software="B17", days_ago=800)
     assert scanner.lapse is None
     updated, after = scanner.scan(software="XA50"), scanner.scan()
