@@ -49,7 +49,8 @@ def outcome_of(
 ) -> dict[str, Any] | None:
     """Work out the columns of one row. Images that state no date count on the day on which they came."""
     t2s, attempts = judged_on(scanner, study, study.t2_checks), judged_on(scanner, study, study.assessments)
-    if not (scans := [*t2s, *attempts]):
+    scans: list[ScanDocument] = [*t2s, *attempts]
+    if not scans:
         return None
     alike: list[Sequence[Any]] = [[t2 for t2 in t2s if not t2.makeshift]]
     alike += [[each for each in attempts if each.purpose is purpose] for purpose in Purpose]
