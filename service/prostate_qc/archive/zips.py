@@ -50,8 +50,8 @@ class Allowance:
         """Take a zip's size from what is left. One that is refused takes nothing, and so costs no other."""
         if size_bytes > self._left:
             raise BadZip(
-                f"The zip unpacks past its limit of {self._limit >> 20:,} MB, which is {MAX_RATIO} times its "
-                f"own size or {SMALL_BYTES >> 20} MB."
+                f"The zip unpacks past its limit of {self._limit >> 20:,} MB. A zip may unpack to "
+                f"{MAX_RATIO} times its own size, and a small one to {SMALL_BYTES >> 20} MB."
             )
         self._left -= size_bytes
 

@@ -65,6 +65,7 @@ _FIXED = [
     Column("cause", "scan.cause", "The likeliest cause of the gravest fault"),
     Column("advice", "", "What to change"),
     Column("comparison", "study.comparison", "How repeats compare, and which series to read"),
+    Column("conflicts", "study.conflicts", "Where the series disagree about whose they are"),
     Column("dwi_series_uid", "dwi.dwi_series_uid", "The DWI's Series Instance UID"),
     Column("series_number", "dwi.dwi_series_number", "The DWI's series number"),
     Column("t2_series_uid", "", "The T2's Series Instance UID"),

@@ -110,7 +110,9 @@ def _print_text(studies: Iterable["StudyDocument"]) -> None:
 def _study_lines(study: "StudyDocument") -> Iterator[str]:
     patient = f", patient {study.patient_id}" if study.patient_id else ""
     yield f"Study {study.study_instance_uid}{patient}: {study.recommendation or study.state}"
-    yield from (f"  {note.text}" for note in [*study.reasons, *study.comparison])
+    yield from (
+        f"  {note.text}" for note in dict.fromkeys([*study.conflicts, *study.reasons, *study.comparison])
+    )
     for scan in (each for each in study.scans if each.reasons):
         kind = "T2" if scan in study.t2_checks else "DWI"
         yield (
