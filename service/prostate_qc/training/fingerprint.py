@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 PACKAGE = Path(__file__).parents[1]
-MEASURING = ("imaging", "measure", "simulation", "training", "evaluation")
+MEASURING = ("imaging", "measure", "checks", "assess", "simulation", "training", "evaluation")
 
 
 def fingerprint(*inputs: object) -> str:

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from prostate_qc.imaging.contrast import Contrast
 from prostate_qc.imaging.volume import Array, Grid, Volume
@@ -98,6 +99,20 @@ class Alignment:
         return sample(
             self.image.channels, self.image.grid, self.box, self._points + self.field_mm.movedim(0, -1)
         )
+
+    def noise(self) -> float:
+        """Estimate the DWI's noise over its signal in the gland, from the finest detail of its own pixels."""
+        signal = self.image.channels[0]
+        detail = F.pad(signal.diff(dim=-1).diff(dim=-2).abs(), (0, 1, 0, 1))
+        at_mm = self._points + self.field_mm.movedim(0, -1)
+        detail, level = self.mean(sample(torch.stack([detail, signal]), self.image.grid, self.box, at_mm))
+        # Four pixels go into each detail, and the mean size of a Gaussian is √(2/π) deviations.
+        return float(detail / level.clamp(min=1e-20)) / 2 / (2 / np.pi) ** 0.5
+
+    def amplify(self, gain: float) -> None:
+        """Scale the field along the phase axis about its mean in the gland."""
+        along, middle = self.field_mm[:1], self.mean(self.field_mm[0])
+        self.field_mm = torch.cat([middle + gain * (along - middle), self.field_mm[1:]])
 
     def unwarped(self) -> tuple[Tensor, Tensor, Tensor]:
         """Give the DWI pulled back with pile-up undone, where it is known, and the stretch used."""

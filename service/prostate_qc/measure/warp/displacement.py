@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from prostate_qc.imaging.contrast import Contrast
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.warp.alignment import Alignment
 from prostate_qc.measure.warp.images import DwiImage
@@ -24,6 +25,9 @@ MIDDLE: tuple[Mirror, ...] = ((-1,), (-2,), ())
 LAST: Mirror = (-1, -2)
 AVERAGED = 3  # by then the estimates only jitter round the answer, and the mean of the last few is nearer
 LIKELY = 0.5
+# Added to the network's logit of a mismatch. It was taught on many faint images, so it gives the benefit of
+# the doubt; but of a low b-value that shows the right patient, it is hardly ever less sure than this.
+SUSPICION = {Contrast.LOW_B: 3.5, Contrast.ADC: 1.5, Contrast.HIGH_B: 0.0}
 # Two images truly disagree from this far apart, and from this many expected errors: in simulation, sound
 # scans stay below one or the other.
 DISAGREEING_MM, DISAGREEING_ERRORS = 2.5, 2.5
@@ -46,7 +50,9 @@ def estimate(
     `candidates` has one alignment per possible phase axis: the right one leaves no warp across itself.
     Without `fuse`, the `others` only show whether they disagree.
     """
-    leftovers = [_warp_across_mm(each, _iterate(network, each, OPENING)) for each in candidates]
+    leftovers = [
+        each.mean(_warp_across_mm(each, _iterate(network, each, OPENING)) ** 2) for each in candidates
+    ]
     leading = candidates[int(torch.stack(leftovers).argmin())]
     found, dissenting = _close(network, leading, others, fuse=fuse)
     for image in dissenting:
@@ -62,9 +68,9 @@ def _close(
     network: WarpNetwork, alignment: Alignment, others: Sequence[DwiImage], *, fuse: bool
 ) -> tuple[Estimate, list[DwiImage]]:
     """Run the last rounds. Also list those of the `others` that see a different field."""
-    fields = []
+    fields, readings = [], []
     for mirror in MIDDLE:
-        _iterate(network, alignment, [mirror])
+        readings.append(_iterate(network, alignment, [mirror]))
         fields.append(alignment.field_mm)
     own = _read(network, alignment, LAST, rough=False)
     residual_mm, error_mm = own.residual_mm[0], own.error_mm[0]
@@ -79,17 +85,19 @@ def _close(
         if apart_mm[-1] > max(DISAGREEING_MM, DISAGREEING_ERRORS * alignment.mean(reading.error_mm[0])):
             dissenting.append(image)
         elif fuse:
-            weight = _match(reading) / reading.error_mm[0] ** 2
+            weight = _match([reading], image) / reading.error_mm[0] ** 2
             pull_mm, weights = pull_mm + weight * difference_mm, weights + weight
     doubt = Doubt(
         expected_error_mm=float(alignment.mean(error_mm)),
-        unsettled_mm=alignment.p95(residual_mm[0].abs()),
+        unsettled_mm=alignment.p95(torch.hypot(residual_mm[0], _warp_across_mm(alignment, own))),
+        noise=alignment.noise(),
         disagreement_mm=max(apart_mm, default=None),
     )
     alignment.advance(residual_mm)
     alignment.field_mm = torch.stack([*fields, alignment.field_mm][-AVERAGED:]).mean(0)
     alignment.advance(pull_mm / weights * pull_mm.new_tensor([1, 0, 0]).view(3, 1, 1, 1))
-    return Estimate(alignment, _match(own), doubt), dissenting
+    alignment.amplify(doubt.gain)
+    return Estimate(alignment, _match([*readings, own], alignment.image), doubt), dissenting
 
 
 def _worse(first: Estimate, second: Estimate) -> Estimate:
@@ -102,8 +110,9 @@ def _worse(first: Estimate, second: Estimate) -> Estimate:
     return replace(worse, doubt=replace(worse.doubt, disagreement_mm=apart_mm))
 
 
-def _match(reading: Reading) -> float:
-    return float(1 - reading.mismatch.mean().sigmoid())
+def _match(readings: Sequence[Reading], image: DwiImage) -> float:
+    mismatch = torch.cat([reading.mismatch for reading in readings]).mean()
+    return float(1 - (mismatch + SUSPICION[image.contrast]).sigmoid())
 
 
 def _iterate(network: WarpNetwork, alignment: Alignment, mirrors: Sequence[Mirror]) -> Reading:
@@ -128,4 +137,4 @@ def _read(network: WarpNetwork, alignment: Alignment, mirror: Mirror, *, rough: 
 
 def _warp_across_mm(alignment: Alignment, reading: Reading) -> Tensor:
     across = reading.residual_mm[0, 1:]
-    return alignment.mean((across - alignment.rigid_part(across))[0].square()).sqrt()
+    return (across - alignment.rigid_part(across))[0]
