@@ -1,6 +1,6 @@
 """How well the T2's checks, and MRQy's measures, tell sound T2s from the same with TorchIO's artefacts.
 
-python -m benchmarks.t2_torchio CASES --mrqy PYTHON [--fold 0] [--scan FILE]... [--without PATIENT]...
+python -m benchmarks.t2_torchio CASES --mrqy PYTHON [--scan FILE]... [--draws 2]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from scipy.stats import mannwhitneyu
 
 from prostate_qc.assess.examiner import Examiner
 from prostate_qc.checks.catalogue import catalogue
-from prostate_qc.evaluation.readability.t2_report import sound_scans
+from prostate_qc.evaluation.readability.t2_report import unseen_scans
 from prostate_qc.evaluation.reporting import interval, table
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.results import Recommendation, Verdict
@@ -82,12 +82,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
     parser.add_argument("--mrqy", required=True, help="the Python of an environment that has MRQy")
-    parser.add_argument("--fold", type=int)
     parser.add_argument("--scan", type=Path, action="append", default=[])
-    parser.add_argument("--without", action="append", default=[])
     parser.add_argument("--draws", type=int, default=2)
     arguments = parser.parse_args()
-    scans = sound_scans(arguments.cases, arguments.fold, arguments.scan, arguments.without)
+    scans = unseen_scans(arguments.cases, arguments.scan)
     examiner, trials = Examiner(Settings()), []
     torch.manual_seed(0)
     command = [arguments.mrqy, "-I", Path(__file__).with_name("mrqy_measures.py")]

@@ -22,7 +22,7 @@ def train_t2(
     series: Series = None,
     fold: Fold = None,
     start: Start = None,
-    steps: Count = 20000,
+    steps: Count = 11000,
     batch: Count = 32,
     rate: Rate = 3e-3,
     seed: int = 0,
@@ -40,14 +40,10 @@ def evaluate_t2(
         list[Path] | None,
         typer.Option(exists=True, dir_okay=False, help="A further axial T2, which needs no mask. Repeat it."),
     ] = None,
-    without: Annotated[
-        list[str] | None, typer.Option(help="A patient who was trained on all the same. Repeat it.")
-    ] = None,
     bundle: Bundle = None,
-    fold: Fold = None,
     draws: Annotated[int, typer.Option(min=1, help="How often each fault is drawn for each T2.")] = 1,
 ) -> None:
-    """The T2's checks, on sound scans and on the same scans with simulated faults."""
-    from prostate_qc.evaluation.readability.t2_report import sound_scans, t2_report
+    """The T2's checks, on patients whom their network never saw, sound and with simulated faults."""
+    from prostate_qc.evaluation.readability.t2_report import t2_report, unseen_scans
 
-    typer.echo(t2_report(sound_scans(cases, fold, scan or [], without or []), bundle, draws))
+    typer.echo(t2_report(unseen_scans(cases, scan or [], bundle), bundle, draws))

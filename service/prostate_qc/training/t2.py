@@ -24,6 +24,7 @@ from prostate_qc.simulation.faults.t2_kspace import FWHM_PER_PIXEL
 from prostate_qc.simulation.phantom_exam import PhantomExam
 from prostate_qc.training.cases import Case, read_cases, split
 from prostate_qc.training.loop import Schedule, fit, save_weights
+from prostate_qc.training.patients import Learned, pseudonym, record_patients
 from prostate_qc.training.t2_samples import Sample, Source, draw_sample
 
 PHANTOM_SEEDS = range(1000, 1004)
@@ -44,7 +45,9 @@ def train_into(
 ) -> None:
     """Train the network and write it into a bundle. A checkpoint there resumes a stopped run."""
     t2s = [case for case in split(read_cases(cases), fold)[0] if case.contrast == "t2"]
-    sources = sources_of(t2s, [volume for path in series for volume in read_scans(path)])
+    further = [scan for path in series for scan in read_scans(path)]
+    sources = sources_of(t2s, [volume for _, volume in further])
+    before = Learned.of(start) if start else None
     torch.manual_seed(schedule.seed)
     network = T2Network().to(choose_device())
     if start:
@@ -53,17 +56,22 @@ def train_into(
     train_t2(network, sources, schedule, checkpoint)
     save_weights(network, bundle / T2)
     write_manifest(bundle, T2)
+    record_patients(bundle / T2, [*(case.patient for case in t2s), *(name for name, _ in further)], before)
     checkpoint.unlink()
 
 
-def read_scans(path: Path) -> list[Volume]:
-    """Read a volume's file, or each series in a folder of DICOM files, in the plane it was scanned in."""
+def read_scans(path: Path) -> list[tuple[str, Volume]]:
+    """Read a volume's file, or each series in a folder of DICOM files, with a stand-in for its patient."""
     if path.is_file():
-        return [read_volume(path)]
+        return [(pseudonym(path.name), read_volume(path))]
     folder = read_folder(files_under(path))
     if not folder.studies:
         raise ProstateQCError(f"{path} holds no DICOM images.")
-    return [load_volume(each.stack, folder.read) for study in folder.studies for each in read_series(study)]
+    return [
+        (pseudonym(each.header.patient_id), load_volume(each.stack, folder.read))
+        for study in folder.studies
+        for each in read_series(study)
+    ]
 
 
 def sources_of(cases: Sequence[Case], series: Sequence[Volume]) -> list[Source]:

@@ -8,6 +8,7 @@ from prostate_qc.imaging.files import write_mask
 from prostate_qc.measure.bundle import DEFAULT_BUNDLE, T2, bundle_version
 from prostate_qc.simulation.phantom_exam import PhantomExam
 from prostate_qc.training.loop import Schedule
+from prostate_qc.training.patients import Learned
 from prostate_qc.training.t2 import sources_of, train_into
 from prostate_qc.training.t2_samples import draw_sample
 
@@ -35,4 +36,5 @@ def test_a_bundle_with_only_a_trained_t2_network_borrows_the_rest(tmp_path):
     before, after = load_file(start), load_file(bundle / T2)
     assert not np.array_equal(before["maps.weight"], after["maps.weight"])
     assert bundle_version(bundle).endswith("+built-in.segmenter.displacement.protonet.ensemble.prototypes")
-    assert sorted(path.name for path in bundle.iterdir()) == ["manifest.sha256", T2]
+    assert sorted(path.name for path in bundle.iterdir()) == ["manifest.sha256", "patients.json", T2]
+    assert all(patient in Learned.by(bundle, T2) for patient in ("one", exam.patient_id))

@@ -8,7 +8,7 @@ class Motion(ArtefactCheck):
     code = "t2_motion"
     kind = "motion"
     label = "Motion over the gland"
-    bounds = Bounds(marginal=7, fail=10)
+    bounds = Bounds(marginal=6, fail=10)
     dicom_code = "MotionRelatedArtifact"
     fault = "The patient moved during the T2: {value:.0f} % of the signal in the gland is smeared or doubled."
     step = Note(

@@ -9,7 +9,7 @@ class Noise(T2Check):
     code = "t2_noise"
     label = "Noise in the gland"
     unit = "%"
-    bounds = Bounds(marginal=13.5, fail=17)
+    bounds = Bounds(marginal=15, fail=19.5)
     dicom_code = "PoorSNR"
     fault = "The T2 is too noisy: its noise is {value:.0f} % of the signal in the gland."
     step = Note(code="more_averages", text="add averages, and check that the coil lies over the pelvis")

@@ -16,12 +16,14 @@ from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.files import read_volume
 from prostate_qc.imaging.orientation import upright
 from prostate_qc.imaging.volume import Volume
+from prostate_qc.measure.bundle import DEFAULT_BUNDLE, T2
 from prostate_qc.results import CheckStatus, Recommendation, Verdict
 from prostate_qc.settings import Settings
 from prostate_qc.simulation.faults.look_alikes import LOOK_ALIKES
 from prostate_qc.simulation.faults.subject import Subject, regridded
 from prostate_qc.simulation.faults.t2 import T2_FAULTS
-from prostate_qc.training.cases import evaluated, read_cases
+from prostate_qc.training.cases import read_cases, read_unmasked
+from prostate_qc.training.patients import Learned
 
 ACCEPT, REVIEW, RESCAN, CANNOT_ASSESS = Recommendation
 COUNTS = [each.value for each in Recommendation]
@@ -45,17 +47,21 @@ class Trial:
     verdict: Verdict
 
 
-def sound_scans(
-    cases: Path, fold: int | None, further: Sequence[Path], left_out: Sequence[str] = ()
-) -> list[SoundScan]:
-    """Read the T2s that a fold holds out, but for the patients `left_out`, and `further` ones."""
+def unseen_scans(cases: Path, further: Sequence[Path], bundle: Path | None = None) -> list[SoundScan]:
+    """Read the listed T2s, masked or not, that the network never learned from, and `further` ones."""
+    learned = Learned.by(bundle or DEFAULT_BUNDLE, T2)
+    if not learned.complete:
+        raise ProstateQCError("The bundle does not say which patients its T2 network learned from.")
     listed = [
-        case
-        for case in evaluated(read_cases(cases), fold)
-        if case.contrast == "t2" and case.patient not in left_out
+        (case.patient, case.image, case.true_scale) for case in read_cases(cases) if case.contrast == "t2"
     ]
-    scans = [SoundScan(case.patient, upright(read_volume(case.image)), case.true_scale) for case in listed]
-    return scans + [SoundScan(str(path), upright(read_volume(path)), True) for path in further]
+    listed += [(patient, path, True) for patient, path in read_unmasked(cases)]
+    listed += [(str(path), path, True) for path in further]
+    return [
+        SoundScan(name, upright(read_volume(path)), is_native)
+        for name, path, is_native in listed
+        if name not in learned
+    ]
 
 
 def t2_report(scans: Sequence[SoundScan], bundle: Path | None, draws: int) -> str:
