@@ -93,7 +93,7 @@ def test_an_erasure_shows_whom_it_takes_and_the_audit_trail_finds_the_other(api,
     assert [each["patient_name"] for each in api.http.get("/api/v1/studies").json()] == ["TWO^BORIS"]
 
     page.get_by_role("link", name="Audit trail").click()
-    page.get_by_label("Patient").fill("boris")
+    page.get_by_role("searchbox", name="Patient").fill("boris")
     page.get_by_role("button", name="Find").click()
     expect(page.locator("tbody tr")).to_have_text([re.compile("listed.*TWO, BORIS", re.DOTALL)])
 
