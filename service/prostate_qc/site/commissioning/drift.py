@@ -68,8 +68,8 @@ def _series(
     """Give each check's value on each exam's first scan that has one: a repeat is no new patient."""
     start = session.scalar(select(Scanner.baseline_from).filter_by(name=scanner))
     for role in ROLES:
-        query = scans_of(scanner, role).filter_by(live=True).where(sight.seen_by(Scan.study_id))
-        query = query.with_only_columns(Scan.received_at, Scan.id, Scan.study_id)
+        live = scans_of(scanner, role).filter_by(live=True).where(sight.seen_by(Scan.study_id))
+        query = live.with_only_columns(Scan.received_at, Scan.id, Scan.study_id)
         query = query.where(Scan.received_at >= start) if start else query
         first = query.order_by(None).order_by(Scan.received_at).limit(FIRST_SCANS)
         scans = sorted({*session.execute(first), *session.execute(query.limit(LATEST_SCANS))})

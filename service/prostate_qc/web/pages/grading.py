@@ -59,7 +59,7 @@ def labels_page(
     )
     own = page.rows(db, labels.newest([task], scanner, caller.name))
     tied = [] if labels.only_of(caller) else _tied(db, scans)
-    studies = [each.study for each in (*suggested, *tied, *(label.scan for label in own))]
+    studies = [each.study for each in suggested + tied] + [label.scan.study for label in own]
     views.note(caller.name, "listed", [study.study_uid for study in studies])
     grades = [scan.grades[caller.name].label for scan in scans if caller.name in scan.grades]
     return render(
