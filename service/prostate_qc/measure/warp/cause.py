@@ -20,7 +20,7 @@ ASIDE = 0.22
 BOTH_SIDES = 0.08  # how much more of the steepness lies out at the sides than at the front and back
 BROAD = 0.15  # the share of the field's variance that a quadratic leaves unexplained
 LIKE_HIP = 0.4  # the same for a dipole at each hip
-WITH_DARK_SIDE = 0.4  # this much of either lateral limit is enough where signal is lost too
+WITH_DARK_SIDE = 0.6  # this much of either lateral limit is enough where signal is lost too
 DARK = 0.1  # signal beside the gland, over that in it
 # Where a hip may lie: mm beyond the gland's side, behind its centre, and above it.
 HIPS_MM = tuple(product((35, 65), (-15, 5), (-10, 8, 26)))

@@ -23,8 +23,9 @@ DWI_MM, T2_MM, DEPTH_MM, RING_MM, SHADING_MM = 1.2, 1.7, 2.5, 4.5, 10.0  # the w
 NOTHING = 0.03  # of the gland's signal: it keeps the logarithm of a void finite
 MOST_SHADING = 0.4  # the two scans' coil falloffs differ by this much at most
 CRUSHED = 0.3  # tissue squeezed into this share of its length is piled up, whatever its brightness
-EDGE_VOID, DEEP_VOID, PILE_UP = 1.3, 0.85, 0.7  # for the scores below
+EDGE_VOID, DEEP_VOID, PILE_UP = 1.18, 0.9, 0.92  # for the scores below
 DARKER_THAN_TISSUE = -1.5  # no tumour is as dark on an ADC map, nor any gland at a high b-value
+TIP = 0.6  # of the widest slice's area: towards the apex and the base, an outline is less sure
 RIM = 0.4  # a patch reaches as far as the level stays beyond this
 
 
@@ -36,26 +37,28 @@ def largest_fault(alignment: Alignment) -> tuple[float, Place | None]:
     if not inside.any():
         return 0.0, None
 
-    def logged(image: Tensor, width_mm: float) -> Tensor:
+    def log_of(image: Tensor, width_mm: float) -> Tensor:
         return (blur(image / image[inside].median().clamp(min=1e-20), width_mm / spacing_mm) + NOTHING).log()
 
     def around(values: Tensor, width_mm: float) -> Tensor:
         weights = alignment.gland * seen
         return local_mean(values * weights, weights, width_mm / spacing_mm)
 
-    t2 = logged(alignment.t2.clamp(min=0), T2_MM)
+    t2 = log_of(alignment.t2.clamp(min=0), T2_MM)
     falloff = around(t2, SHADING_MM)
-    t2, level = t2 - falloff, logged(signal.clamp(min=0), DWI_MM) - falloff
+    t2, level = t2 - falloff, log_of(signal.clamp(min=0), DWI_MM) - falloff
     level -= level[inside].median()
     level -= around(level.clamp(-MOST_SHADING, MOST_SHADING), SHADING_MM)
     bright_t2, dark_t2 = t2.clamp(min=0), -t2.clamp(max=0)
     depth, ring = blur(alignment.gland, DEPTH_MM / spacing_mm), around(level, RING_MM)
+    area = inside.sum((1, 2), keepdim=True)
+    tip = (TIP - area / area.max()).clamp(min=0)
 
-    void = 1.2 * ring - level + 0.6 * depth - 0.35 * bright_t2 - 0.6 * dark_t2 > EDGE_VOID
-    void |= (depth > 0.9) & (-level - 1.5 * dark_t2 > DEEP_VOID)
+    void = 1.8 * ring - level + 0.6 * depth - 0.35 * bright_t2 - 0.6 * dark_t2 - tip > EDGE_VOID
+    void |= (depth > 0.9) & (-level - 0.35 * bright_t2 - 1.5 * dark_t2 - 2 * tip > DEEP_VOID)
     pile_up = torch.zeros_like(void)
     if alignment.image.contrast is Contrast.LOW_B:
-        pile_up = level - 0.7 * bright_t2 - 0.5 * dark_t2 > PILE_UP  # a tumour is dark on the T2
+        pile_up = level + 0.3 * depth - 0.6 * bright_t2 - 0.5 * dark_t2 > PILE_UP  # a tumour is dark on T2
     else:  # a bright patch may be a tumour, so pile-up rests on the field alone
         void &= (level < DARKER_THAN_TISSUE) & (bright_t2 < RIM) & (depth > 0.75)
     crushed, near = (alignment.stretch() < CRUSHED) & (depth > 0.6) & seen, (alignment.gland > 0.1) & seen

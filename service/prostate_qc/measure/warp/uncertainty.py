@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 # Unsure, the network answers nearer to no warp. With noise added to a real DWI that it was trained on, its
 # readings fell by a ninth at a signal over noise of 2, and not at all at 4.
-SHRINKING, MOST_GAIN = 0.6, 1.2
-# Fitted by quantile regression to simulated warps of the patients that the network was trained on.
-PER_ERROR, PER_UNSETTLED, PER_WARP, PER_NOISE = 1.0, 0.8, 0.08, 0.3
+SHRINKING, MOST_GAIN = 0.45, 1.2
+# Fitted by quantile regression to 200 simulated warps of patients that the network was trained on.
+PER_ERROR, PER_UNSETTLED, PER_NOISE = 1.6, 0.6, 0.65
 PER_DISAGREEMENT = 0.3  # little enough that the worse of two images that disagree is still sure to be severe
 
 
@@ -35,7 +35,6 @@ class Doubt:
         return math.hypot(
             PER_ERROR * self.expected_error_mm,
             PER_UNSETTLED * self.unsettled_mm,
-            PER_WARP * warp_mm,
             PER_NOISE * self.noise * warp_mm,
             PER_DISAGREEMENT * (self.disagreement_mm or 0),
         )
