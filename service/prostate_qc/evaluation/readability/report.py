@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from prostate_qc.assess.examiner import Examiner
@@ -72,12 +73,12 @@ def report(trials: Sequence[Trial]) -> str:
 
 
 def _headlines(trials: Sequence[Trial]) -> list[list[str]]:
-    # A series that is at fault in the unaltered exam is not blamed wrongly in its copies.
-    already = {(each.patient, role) for each in _of(trials, Truth.UNALTERED) for role in each.at_fault}
+    # A scan's copies follow it. A series that is at fault there already is not blamed wrongly in them.
+    unaltered = accumulate(trials, lambda last, trial: trial if trial.truth is Truth.UNALTERED else last)
+    already = {id(trial): own.at_fault for trial, own in zip(trials, unaltered, strict=True)}
 
     def is_rightly_blamed(trial: Trial) -> bool:
-        others = [role for role in trial.at_fault if role is not trial.role]
-        return trial.role in trial.at_fault and all((trial.patient, role) in already for role in others)
+        return trial.role in trial.at_fault and set(trial.at_fault) <= {trial.role, *already[id(trial)]}
 
     alarms: dict[str, Callable[[Trial], object]] = {
         "`rescan`": lambda trial: trial.recommendation is RESCAN,
