@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from zlib import crc32
 
@@ -16,6 +15,8 @@ from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.checks.warp.evidence import WarpCheck
 from prostate_qc.dicom.folder import files_under, read_folder
 from prostate_qc.dicom.load import load_diffusion, load_volume
+from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.maps import Maps
 from prostate_qc.imaging.pair import finite_upright
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.plan.attempts import plan_study
@@ -110,9 +111,20 @@ def real_scans(root: Path, patients: Collection[str], examiner: Examiner) -> Ite
                 image = finite_upright(load_volume(attempt.t2.stack, folder.read))
                 if (t2 := examiner.t2(image)).gland:
                     dwi = load_diffusion(attempt.images, folder.read).each(finite_upright)
-                    grid = dwi.acquired[min(dwi.acquired)].grid
-                    subject = Subject(image, t2.gland, dwi.each(partial(Volume.resampled, grid=grid)))
+                    subject = Subject(image, t2.gland, _aligned(dwi, examiner.dwi(t2, dwi).maps))
                     yield RealScan(patient, attempt.key, subject, t2)
+
+
+def _aligned(dwi: Diffusion, maps: Maps | None) -> Diffusion:
+    """Put the images on one grid, and take the gland's bulk shift out of their coordinates.
+
+    Otherwise what is painted at one point would lie in different tissue on the T2 and on the DWI.
+    """
+    grid, back = dwi.acquired[min(dwi.acquired)].grid, np.eye(4)
+    if maps:
+        inside = maps.t2_gland.resampled(maps.displacement.grid).voxels > 0.5
+        back[:3, 3] = -maps.displacement.voxels[inside].mean(axis=0)
+    return dwi.each(lambda volume: Volume(volume.resampled(grid).voxels, back @ grid.affine))
 
 
 def _trial(alteration: Alteration, patient: str, examination: Examination) -> Trial:
