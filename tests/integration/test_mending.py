@@ -7,7 +7,8 @@ from sqlalchemy import select, update
 
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.store.columns import now
-from prostate_qc.store.tables import Assessment, Instance, Study
+from prostate_qc.store.scans import FEWEST_FOR_A_HABIT
+from prostate_qc.store.tables import Assessment, Instance, Scan, Study
 from tests.harness.exams import new_exam
 from tests.harness.system import eventually
 
@@ -90,3 +91,13 @@ def test_a_clock_stepped_back_stalls_nothing(service, exam):
         service, Study, exam, last_received_at=later, due_at=later, received=Study.received + 1, arriving=True
     )
     assert service.study(exam.uid, wait=120)["state"] == "assessed"
+
+
+def test_a_dwi_without_its_usual_high_b_is_never_accepted_meanwhile(service, exam, tmp_path):
+    for _ in range(FEWEST_FOR_A_HABIT):
+        service.send((earlier := new_exam(tmp_path)).images, "HABITUAL")
+        service.study(earlier.uid)
+        change(service, Scan, earlier, essentials_met=["dwi_high_b"])
+    service.send(exam.images, "HABITUAL")
+    study = service.study_when(exam.uid, lambda study: study["recommendation"])
+    assert (study["recommendation"], study["reasons"][0]["code"]) == ("review", "essential_missed")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from prostate_qc.assess.comparison import MAX_FRUITLESS_REPEATS, Scan, fruitless_repeats
+from prostate_qc.assess.comparison import MAX_FRUITLESS_REPEATS, SLIPPED, Scan, fruitless_repeats
 from prostate_qc.assess.policy import T2_UNFIT
 from prostate_qc.assess.warp_advice import against_warp, refer
 from prostate_qc.checks.catalogue import catalogue
@@ -27,6 +27,7 @@ NO_GLAND = Note(
     code="check_gland",
     text="Check that the T2 covers the prostate. If it was removed, judge by eye: repeating will not help.",
 )
+USE_EARLIER = Note(code="use_earlier", text="No repeat is needed: an earlier attempt is acceptable.")
 
 
 def resend(name: str) -> Note:
@@ -36,7 +37,7 @@ def resend(name: str) -> Note:
 def is_at_fault(scan: Verdict) -> bool:
     """Tell whether a DWI's own images keep it from `accept`."""
     is_short = scan.recommendation not in (None, Recommendation.ACCEPT)
-    return is_short and any(reason.code not in OWED_TO_THE_T2 for reason in scan.reasons)
+    return is_short and any(reason.code not in {*OWED_TO_THE_T2, SLIPPED} for reason in scan.reasons)
 
 
 def advise(scan: Scan, earlier: Sequence[Scan], remedies: Collection[Remedy]) -> list[Note]:
@@ -51,17 +52,17 @@ def forewarnings(scan: Verdict) -> list[Note]:
 
 
 def _steps(scan: Scan, earlier: Sequence[Scan], remedies: Collection[Remedy]) -> list[Note]:
-    codes = {reason.code for reason in scan.reasons}
-    if codes & {*TRANSFER_FAULTS, MAY_BE_CUT} and scan.recommendation != Recommendation.RESCAN:
+    if _awaits_images(scan):
         return [resend(f"all of {scan.name}")]
-    if "no_gland" in codes:
+    if any(reason.code == "no_gland" for reason in scan.reasons):
         return [NO_GLAND]
     if not is_at_fault(scan):
         return []
     if any(other.recommendation == Recommendation.ACCEPT for other in earlier):
-        return [Note(code="use_earlier", text="No repeat is needed: an earlier attempt is acceptable.")]
+        return [USE_EARLIER]
     here = [other for other in earlier if other.scanner == scan.scanner]  # another scanner is a fresh start
-    if fruitless_repeats([*here, scan]) >= MAX_FRUITLESS_REPEATS:
+    tried = [other for other in here if is_at_fault(other) and not _awaits_images(other)]
+    if fruitless_repeats([*tried, scan]) >= MAX_FRUITLESS_REPEATS:
         return [refer("Two repeats have brought no gain")]
     look = Note(code="check_images", text=f"Look at {scan.name} on the console before the patient leaves.")
     if scan.recommendation == Recommendation.CANNOT_ASSESS:
@@ -82,6 +83,12 @@ def _steps(scan: Scan, earlier: Sequence[Scan], remedies: Collection[Remedy]) ->
         lead = "Look at the picture, and go on if the gland can be read."
         steps[0] = Note(code=steps[0].code, text=f"{lead} {steps[0].text}")
     return steps or [look]
+
+
+def _awaits_images(scan: Verdict) -> bool:
+    """Tell whether images are missing, and those that came do not already call for a rescan."""
+    is_partial = any(reason.code in {*TRANSFER_FAULTS, MAY_BE_CUT} for reason in scan.reasons)
+    return is_partial and scan.recommendation != Recommendation.RESCAN
 
 
 def _worth_a_step(scan: Verdict) -> list[CheckResult]:

@@ -16,6 +16,7 @@ from prostate_qc.results import (
 
 GAIN_MM = 1.0  # smaller changes are within the error of the measurement
 MAX_FRUITLESS_REPEATS = 2
+SLIPPED = "essential_missed"  # the reason on a scan that lacks what its scanner's scans usually have
 
 Scan = TypeVar("Scan", bound=ScanDocument)
 
@@ -26,6 +27,7 @@ class Standing(NamedTuple):
     makeshift: bool
     rank: int
     is_ruined: bool
+    has_slipped: bool
     warp_mm: float
 
 
@@ -101,7 +103,11 @@ def _has_gained(before: Scan, after: Scan) -> bool:
 
 def _standing(scan: ScanDocument) -> Standing:
     ruined = is_ruined(scan)
-    if isinstance(scan, T2Document):
-        return Standing(scan.makeshift, rank(scan.recommendation), ruined, math.inf)
-    warp_mm = None if ruined else scan.displacement.local_p95_mm
-    return Standing(False, rank(scan.recommendation), ruined, math.inf if warp_mm is None else warp_mm)
+    warp_mm = None if ruined or isinstance(scan, T2Document) else scan.displacement.local_p95_mm
+    return Standing(
+        makeshift=isinstance(scan, T2Document) and scan.makeshift,
+        rank=rank(scan.recommendation),
+        is_ruined=ruined,
+        has_slipped=any(reason.code == SLIPPED for reason in scan.reasons),
+        warp_mm=math.inf if warp_mm is None else warp_mm,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from prostate_qc.assess.advice import forewarnings, is_at_fault
+from prostate_qc.assess.advice import USE_EARLIER, forewarnings, is_at_fault
 from prostate_qc.assess.comparison import Scan, best, compare
 from prostate_qc.assess.policy import ACCEPT, CANNOT_ASSESS, RESCAN, REVIEW, is_fit
 from prostate_qc.results import (
@@ -93,7 +93,7 @@ class Exam:
 
     def _advice(self, at_fault: Sequence[ScanDocument]) -> list[Note]:
         """Take the steps for the latest repeat of each scan at fault, or say that one is on its way."""
-        steps: list[Note] = []
+        steps = self._before_the_next_dwi() if self.recommendation != ACCEPT else []
         for scan in at_fault:
             alike: list[ScanDocument] = (
                 [t2 for t2 in self.t2s if t2.makeshift <= scan.makeshift]
@@ -103,11 +103,30 @@ class Exam:
             if (latest := alike[-1]).state not in _FINISHED:
                 text = f"A repeat, {latest.name}, is arriving: wait for its result, or send the rest of it."
                 steps.append(Note(code="repeat_arriving", text=text))
+            elif isinstance(scan, T2Document) and not is_fit(scan) and is_fit(latest):
+                steps += self._left_behind(scan, latest)
             else:
-                steps += latest.advice if _is_short(latest) else scan.advice
-        if self.t2 and not self.attempts and self.t2 not in at_fault:  # what to do before the DWI is run
-            steps += forewarnings(_finished(self.t2s)[-1])
+                chosen = latest if _is_short(latest) else scan
+                too_late = forewarnings(chosen) if self.attempts and isinstance(chosen, T2Document) else []
+                steps += [step for step in chosen.advice if step not in too_late]
         return list(dict.fromkeys(steps))
+
+    def _before_the_next_dwi(self) -> list[Note]:
+        """Take the steps for a T2 that no DWI leans on yet: he may have got up since the best one."""
+        if self.t2 is None:
+            return []
+        own = [t2 for t2 in self.t2s if t2.makeshift <= self.t2.makeshift and USE_EARLIER not in t2.advice]
+        is_used = any(each.t2_series_uid == own[-1].series_uid for each in self.attempts)
+        return [] if is_used else list(own[-1].advice)
+
+    def _left_behind(self, unfit: T2Document, readable: ScanDocument) -> list[Note]:
+        """Give the step for DWIs whose T2 was made good elsewhere. A third T2 would mend nothing."""
+        names = " and ".join(each.name for each in self.dwis if each.t2_series_uid == unfit.series_uid)
+        text = (
+            f"The patient was moved between {names} and the readable T2, {readable.name}, so the two cannot "
+            f"be compared. Look at {names}, and repeat it if in doubt."
+        )
+        return [Note(code="repeat_dwi", text=text)] if names else []
 
 
 def seen_from(study: StudyDocument, scanner: str) -> StudyDocument:
@@ -123,6 +142,8 @@ def seen_from(study: StudyDocument, scanner: str) -> StudyDocument:
     is_held = study.state is StudyState.WAITING_FOR_CONFIRMATION
     if not (is_held or own.issuperset(each.series_uid for each in deciding)):
         narrowed |= Exam(t2s, attempts).conclusion() | {"pi_qual": None}
+    if scanner == study.scanner and narrowed.get("recommendation") == ACCEPT != study.recommendation:
+        return study  # he is still here, and a scan from the other scanner is yet to be made good
     return study.model_copy(update=narrowed)
 
 

@@ -3,12 +3,13 @@
 It follows de Rooij et al., European Radiology 2024, as a public implementation of the sheet gives it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import get_args
 
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.checks.check import PiQualPoint
 from prostate_qc.imaging.diffusion import HIGH_B
+from prostate_qc.plan.attempts import Plan
 from prostate_qc.plan.protocol import ROUNDING
 from prostate_qc.plan.scans import T2, Attempt, PlannedScan
 from prostate_qc.results import CheckStatus, PiQual, PiQualItem, Purpose, Verdict
@@ -47,6 +48,15 @@ def essentials(scan: PlannedScan) -> dict[str, bool | None]:
         fitting = sum(b_value <= HIGHEST_ADC_B * ROUNDING for b_value in images.acquired)
         met["dwi_adc_b_values"] = fitting > 1 if len(images.acquired) > 1 and not images.unlabelled else None
     return met
+
+
+def slips(plan: Plan, scan: PlannedScan, usual: Callable[[PlannedScan], Collection[str]]) -> list[str]:
+    """List the essentials that a scan misses though they are `usual`. Another scan may bring the high b."""
+    missing = [code for code, is_met in essentials(scan).items() if not is_met]
+    if "dwi_high_b" in missing and any(each.purpose == Purpose.HIGH_B for each in plan.attempts):
+        missing.remove("dwi_high_b")
+    habits = usual(scan) if missing else ()
+    return [code for code in missing if code in habits]
 
 
 def worksheet(

@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES, advise, resend
+from prostate_qc.assess.comparison import SLIPPED, Scan
 from prostate_qc.assess.exam import Exam, fault_of, gravity
-from prostate_qc.assess.pi_qual import ESSENTIALS, essentials, worksheet
+from prostate_qc.assess.pi_qual import ESSENTIALS, slips, worksheet
 from prostate_qc.assess.policy import ACCEPT, CANNOT_ASSESS, REVIEW
+from prostate_qc.dicom.series import Series
 from prostate_qc.plan.attempts import Plan
 from prostate_qc.plan.scans import T2, Attempt, PlannedScan
 from prostate_qc.results import (
@@ -70,7 +72,6 @@ def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circums
     failures = [reason for each in counting if each.state == AttemptState.FAILED for reason in each.reasons]
     fields: dict[str, Any] = exam.conclusion()
     fields |= {"reasons": failures, "state": _state(plan, exam)}
-    scans = {scan.series_uid: scan for scan in plan.scans}
     if reason := missed or plan.ignored or plan.awaited:
         fields |= {"reasons": [reason, *around.elsewhere]}
         fields["advice"] += [CORRECT_ID] if around.elsewhere and plan.awaited else _to_send(plan, missed)
@@ -79,7 +80,7 @@ def study_document(plan: Plan, progress: Mapping[str, Progress], around: Circums
         fields |= {"recommendation": gravest, "state": StudyState.ASSESSED}
     if fields["recommendation"] in (ACCEPT, REVIEW):
         for document in counting:
-            fields |= _slipped(scans[fault_of(document).series_uid], document, fields, around)
+            fields |= _for_slip(document, fields)
     if is_unconfirmed:
         step = Note(
             code="confirm_patient", text="Check that these series are of one patient, then confirm it."
@@ -127,13 +128,14 @@ def _t2_documents(plan: Plan, progress: Mapping[str, Progress], around: Circumst
             state=own.state,
             makeshift=t2.makeshift,
         )
+        document = _noting_slips(document, slips(plan, t2, around.usual))
         earlier = [
             each
             for scan, each in documents
             if each.recommendation
             and (scan.frame_of_reference_uid, scan.makeshift) == (t2.frame_of_reference_uid, t2.makeshift)
         ]
-        advice = advise(document, earlier, around.remedies(document.scanner))
+        advice = _advice(plan, t2, document, earlier, around)
         documents.append((t2, document.model_copy(update={"advice": advice})))
     return [document for _, document in documents]
 
@@ -147,10 +149,11 @@ def _assessments(
         if missed:
             verdict = DwiVerdict(recommendation=CANNOT_ASSESS, reasons=[missed])
             own = Progress(own.id, AttemptState.ASSESSED, verdict)
-        document = _assessment(attempt, own)
+        document = _noting_slips(_assessment(attempt, own), slips(plan, attempt, around.usual))
         earlier = [each for each in documents if each.recommendation and each.purpose == attempt.purpose]
-        remedies = around.remedies(document.scanner)
-        advice = _to_send(plan, missed) or list(own.advice) or advise(document, earlier, remedies)
+        advice = (
+            _to_send(plan, missed) or list(own.advice) or _advice(plan, attempt, document, earlier, around)
+        )
         documents.append(document.model_copy(update={"advice": advice}))
     return documents
 
@@ -172,12 +175,27 @@ def _assessment(attempt: Attempt, progress: Progress) -> AssessmentDocument:
     )
 
 
+def _advice(
+    plan: Plan, scan: PlannedScan, document: Scan, earlier: Sequence[Scan], around: Circumstances
+) -> list[Note]:
+    """Give a scan's steps. A repeat that came damaged may be the good one, so it is asked for first."""
+    steps = advise(document, earlier, around.remedies(document.scanner))
+    if document.recommendation in (None, ACCEPT) or not (damaged := plan.damaged_repeats(scan)):
+        return steps
+    is_whole = set(scan.faults) <= {fault for series in damaged for fault in series.faults}
+    return [_resend(damaged), *(step for step in steps if not (is_whole and step.code == "resend"))]
+
+
+def _resend(damaged: Sequence[Series]) -> Note:
+    return resend(" and ".join(series.name for series in damaged[:3]))
+
+
 def _to_send(plan: Plan, missed: Note | None) -> list[Note]:
     """Say what to do about a series that is awaited: at once if one came damaged, else when time is up."""
     if not plan.awaited:
         return []
-    if damaged := [series.name for series in plan.pelvic if not series.stacks and series.faults]:
-        return [resend(" and ".join(damaged[:3]))]
+    if plan.damaged:
+        return [_resend(plan.damaged)]
     if not missed:
         return []
     name = "the DWI" if plan.awaited.code == StudyState.WAITING_FOR_DWI else "the axial T2"
@@ -185,25 +203,27 @@ def _to_send(plan: Plan, missed: Note | None) -> list[Note]:
     return [Note(code="resend", text=text)]
 
 
-def _slipped(
-    scan: PlannedScan,
-    document: ScanDocument,
-    fields: dict[str, Any],
-    around: Circumstances,
-) -> dict[str, Any]:
-    """Ask for a review of a scan that misses a PI-QUAL essential which its scanner's scans usually meet."""
-    missing = [code for code, is_met in essentials(scan).items() if not is_met]
-    if not missing or not (slipped := [ESSENTIALS[code] for code in missing if code in around.usual(scan)]):
-        return {}
-    what = "; ".join(text[0].lower() + text[1:] if text[1] in " n" else text for text in slipped)
+def _noting_slips(document: Scan, slipped: Sequence[str]) -> Scan:
+    """Add to a verdict's reasons the essentials that its scan should have met."""
+    if not (slipped and document.checks):
+        return document
+    texts = [ESSENTIALS[code] for code in slipped]
+    what = "; ".join(text[0].lower() + text[1:] if text[1] in " n" else text for text in texts)
     reason = f"{document.name.capitalize()} lacks what this scanner's exams usually have: {what}."
+    return document.model_copy(update={"reasons": [*document.reasons, Note(code=SLIPPED, text=reason)]})
+
+
+def _for_slip(document: ScanDocument, fields: dict[str, Any]) -> dict[str, Any]:
+    """Ask for a review of a scan that misses a PI-QUAL essential which its scanner's scans usually meet."""
+    if not (reasons := [reason for reason in document.reasons if reason.code == SLIPPED]):
+        return {}
     step = (
         f"Check the protocol of {document.name}. If it was changed by mistake, repeat it with the usual one."
     )
     return {
         "recommendation": REVIEW,
         "at_fault": list(dict.fromkeys([*fields["at_fault"], fault_of(document)])),
-        "reasons": [*fields["reasons"], Note(code="essential_missed", text=reason)],
+        "reasons": [*fields["reasons"], *reasons],
         "advice": [*fields["advice"], Note(code="check_protocol", text=step)],
     }
 

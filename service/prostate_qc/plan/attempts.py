@@ -55,9 +55,13 @@ class Plan:
 
     @cached_property
     def t2s(self) -> list[T2]:
-        """The T2s to be judged, oldest first. A survey of the pelvis is among them only if a DWI needs it."""
+        """The T2s to be judged, oldest first. Surveys of the pelvis are among them only if a DWI needs one.
+
+        Then so are all of that kind, since the list must not change with the verdicts on it.
+        """
         paired = {attempt.t2.series_uid: attempt.t2 for attempt in self.attempts if attempt.t2}
-        judged = [series for series in self._t2_series if series.uid in paired or not is_survey(series)]
+        needed = {makeshift_ways(series) for series in self._t2_series if series.uid in paired}
+        judged = [each for each in self._t2_series if makeshift_ways(each) in needed or not is_survey(each)]
         return sorted((paired.get(series.uid) or self._t2(series) for series in judged), key=self._turn)
 
     @property
@@ -94,6 +98,18 @@ class Plan:
         scanned = [*self._t2_series, *(series for scan in self.purposes for series in scan.members)]
         return bool(self.conflicts) and identity.is_unconfirmed(scanned, confirmed_names)
 
+    def damaged_repeats(self, scan: PlannedScan) -> list[Series]:
+        """List the series of which nothing can be read, and which may be other attempts at a scan."""
+        if isinstance(scan, T2):
+            name = scan.stack.header.series_description
+            return [each for each in self.damaged if name and each.header.series_description == name]
+        return self._unreadable
+
+    @cached_property
+    def damaged(self) -> list[Series]:
+        """The series of which nothing can be read."""
+        return [series for series in self.pelvic if not series.stacks and series.faults]
+
     @cached_property
     def _t2_series(self) -> list[Series]:
         return [series for series in self.pelvic if series.role == Role.T2]
@@ -103,9 +119,9 @@ class Plan:
         return telling_series(self.pelvic)
 
     @cached_property
-    def _unreadable(self) -> list[Note]:
+    def _unreadable(self) -> list[Series]:
         """Such a DWI may be the scan that will be read, so no other may be accepted in its place."""
-        return [fault for series in self.pelvic if _is_unreadable_dwi(series) for fault in series.faults]
+        return [series for series in self.damaged if _may_be_dwi(series)]
 
     def _turn(self, scan: PlannedScan) -> int:
         return self.turns.get(scan.facts.scanner, 0)
@@ -114,7 +130,10 @@ class Plan:
         images, used = scan.images()
         dwi = used[0]
         t2 = pairing.partner(dwi)
-        faults = [*_missing_from(images, used), *self._unreadable]
+        faults = [
+            *_missing_from(images, used),
+            *(fault for each in self._unreadable for fault in each.faults),
+        ]
         is_weighted = max(images.acquired, default=0) >= MIDDLE_B[0] and len(_originals(images)) > 1
         is_deep = _is_numbered_through(images) or _has_all_slices(images.stacks[0], t2.stack if t2 else None)
         is_whole = not faults and is_weighted and is_deep
@@ -228,11 +247,9 @@ def _missing_from(images: DiffusionImages, used: Sequence[Series]) -> list[Note]
     return faults
 
 
-def _is_unreadable_dwi(series: Series) -> bool:
+def _may_be_dwi(series: Series) -> bool:
     technique = series.header.technique
-    return (
-        not series.stacks and technique.diffusion and (technique.trace_of_acquired or not technique.derived)
-    )
+    return technique.diffusion and (technique.trace_of_acquired or not technique.derived)
 
 
 def _has_all_slices(stack: Stack, other: Stack | None) -> bool:

@@ -9,6 +9,7 @@ from tests.harness.series import Study, dwi, t2
 from tests.unit.assess.verdicts import FAILED, codes, concluded, of_dwi, of_t2
 
 HIGH_B, THICK = {"b_values": [1400]}, {"SliceThickness": 5}
+GOT_UP = {"FrameOfReferenceUID": "1.2.3"}
 ACCEPT, REVIEW, RESCAN, UNMATCHED = of_dwi(1), of_dwi(4), of_dwi(8), of_dwi(match=0.1)
 RUINED_T2, UNJUDGED = of_t2("t2_cuts_gland", "fail"), of_dwi(is_t2_fit=False)
 
@@ -129,3 +130,64 @@ def test_a_wholly_damaged_series_is_asked_for_again():
 def test_an_ignored_study_raises_no_alarm_however_long_it_waits():
     study = study_document(Study(t2(BodyPartExamined="KNEE")).plan, {}, Circumstances(timed_out=True))
     assert (study.state, study.recommendation) == ("ignored", None)
+
+
+def test_a_slip_is_mended_by_a_repeat_with_the_usual_protocol():
+    usual = {"usual": lambda scan: ["dwi_thickness"]}
+    for attempts, read in [([(ACCEPT, THICK), of_dwi(1.5)], 4), ([of_dwi(1.5), (ACCEPT, THICK)], 3)]:
+        study = concluded(*attempts, **usual)
+        assert (study.recommendation, study.comparison[-1].text) == ("accept", f"Read series {read}.")
+
+
+def test_a_high_b_of_its_own_makes_up_for_the_usual_calculated_one():
+    usual = {"usual": lambda scan: ["dwi_high_b"]}
+    assert concluded(ACCEPT, **usual).recommendation == "review"
+    assert concluded(ACCEPT, (ACCEPT, HIGH_B), **usual).recommendation == "accept"
+
+
+def test_a_move_hides_no_scan_that_is_still_to_be_repeated():
+    study = concluded(RESCAN, (RESCAN, HIGH_B), ACCEPT)
+    moved = [
+        each.model_copy(update={"scanner": name}) for each, name in zip(study.assessments, "AAB", strict=True)
+    ]
+    study = study.model_copy(update={"assessments": moved, "scanners": ["A", "B"], "scanner": "B"})
+    seen = seen_from(study, "B")
+    assert (seen.recommendation, at_fault(seen)) == ("rescan", [("dwi", 4)])
+
+
+def test_a_t2_that_was_mended_after_he_got_up_calls_for_the_dwi():
+    study = concluded(UNJUDGED, t2s=[RUINED_T2, (of_t2(), GOT_UP)])
+    assert (study.recommendation, codes(study.advice)) == ("review", ["repeat_dwi"])
+    assert "series 3" in study.advice[0].text
+
+
+@pytest.mark.parametrize("attempts", [[], [RESCAN]])
+def test_a_ruined_t2_after_he_got_up_is_named_before_the_next_dwi(attempts):
+    study = concluded(*attempts, t2s=[of_t2(), (RUINED_T2, GOT_UP)])
+    assert study.advice[0].text.startswith("Repeat series 2:")
+    assert "use_earlier" not in codes(concluded(*attempts, t2s=[of_t2(), RUINED_T2]).advice)
+
+
+def test_wide_t2s_are_all_judged_whichever_is_paired():
+    wide = {"geometry": {"spacing_mm": (16, 19, 3)}}
+    plan = Study(t2(1, **wide), t2(2, **wide), dwi(3)).plan
+    ruined = plan.with_verdicts({plan.attempts[0].t2.series_uid: "rescan"})
+    assert ruined.attempts[0].t2.series_uid != plan.attempts[0].t2.series_uid
+    assert [[each.series_number for each in one.t2s] for one in (plan, ruined)] == [[1, 2], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    "first", [of_dwi(faults=["unreadable_image"]), of_dwi(8, faults=["unreadable_image"])]
+)
+def test_a_damaged_repeat_is_the_series_to_send_again(first):
+    plan = Study(t2(1), dwi(3), dwi(4, PixelData=bytes(2))).plan
+    progress = {plan.t2s[0].key: of_t2(), plan.attempts[0].key: first}
+    study = study_document(plan, progress, Circumstances())
+    resends = [step for step in study.advice if step.code == "resend"]
+    assert resends == study.advice[:1] and "series 4" in resends[0].text
+
+
+def test_a_repeat_that_came_in_part_is_not_counted_as_fruitless():
+    assert "refer_to_radiologist" not in codes(
+        concluded(RESCAN, of_dwi(match=0.1, faults=["cut_short"]), RESCAN).advice
+    )

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from prostate_qc.dicom.series import series_name
 from prostate_qc.plan.identity import MOST_NAMED
 from prostate_qc.results import Note
-from prostate_qc.store.jobs import request_plan
+from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Study
 
 
@@ -22,9 +22,12 @@ def elsewhere(session: Session, study: Study) -> list[Note]:
 
 
 def tell_others(session: Session, study: Study) -> None:
-    """Have the others planned again, now that this study's series have changed."""
+    """Have the others planned again, now that this study's series have changed.
+
+    No row of theirs is locked: the listener may hold one while it waits for this study's.
+    """
     for other in session.scalars(_others(study).limit(MOST_NAMED)).all():
-        request_plan(session, other.id)
+        enqueue(session, Job.PLAN, other.id, priority=Urgency.PLANNING.priority(other.id))
 
 
 def _others(study: Study) -> Select[Study]:

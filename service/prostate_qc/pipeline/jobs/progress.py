@@ -10,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES
+from prostate_qc.assess.pi_qual import slips
 from prostate_qc.assess.policy import may_be_incomplete
 from prostate_qc.assess.study import Circumstances, Progress, study_document
 from prostate_qc.dicom.header import Header
@@ -155,7 +156,7 @@ class _Step:
             return _progress(row)
         if t2 is None or of_t2 is None or self._must_wait(attempt) or self._must_wait(t2):
             return Progress(name, RECEIVING)
-        if row is None and not all(scan.whole or self._is_quiet(scan) for scan in (attempt, t2)):
+        if row is None and not all(self._is_complete(scan) or self._is_quiet(scan) for scan in (attempt, t2)):
             return Progress(name, RECEIVING)
         if of_t2.state is not ASSESSED:  # it shares the fate of its T2
             return Progress(name, of_t2.state, Verdict(reasons=of_t2.verdict.reasons))
@@ -173,6 +174,10 @@ class _Step:
             row.state = PROCESSING
             enqueue(self._session, job, row.id, priority=priority(self._session, self._study))
         return row
+
+    def _is_complete(self, scan: PlannedScan) -> bool:
+        """Tell whether a scan is whole, with the calculated high b if one usually follows it."""
+        return scan.whole and "dwi_high_b" not in slips(self._current.plan, scan, self._usual)
 
     def _is_quiet(self, scan: PlannedScan) -> bool:
         """Tell whether no image of the scan has come for a while, and if not, look again when none has."""
@@ -206,9 +211,7 @@ class _Step:
         return DEFAULT_REMEDIES if listed is None else listed
 
     def _usual(self, scan: PlannedScan) -> Collection[str]:
-        """A calculated high b follows its DWI, so it is missed only once the scan has gone quiet."""
-        usual = set(scans.usual_essentials(self._session, self._scans[scan.key]))
-        return usual - {"dwi_high_b"} if "dwi_high_b" in usual and not self._is_quiet(scan) else usual
+        return scans.usual_essentials(self._session, self._scans[scan.key])
 
 
 def _progress(row: AnyAssessment) -> Progress:
