@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from prostate_qc.assess.advice import DEFAULT_REMEDIES, advise, resend
 from prostate_qc.assess.comparison import SLIPPED, Scan
@@ -180,14 +180,15 @@ def _advice(
 ) -> list[Note]:
     """Give a scan's steps. A repeat that came damaged may be the good one, so it is asked for first."""
     steps = advise(document, earlier, around.remedies(document.scanner))
-    if document.recommendation in (None, ACCEPT) or not (damaged := plan.damaged_repeats(scan)):
-        return steps
-    is_whole = set(scan.faults) <= {fault for series in damaged for fault in series.faults}
-    return [_resend(damaged), *(step for step in steps if not (is_whole and step.code == "resend"))]
+    others = [step for step in steps if step.code != "resend"]
+    wanted = [] if document.recommendation in (None, ACCEPT) else plan.damaged_repeats(scan)
+    if others != steps:  # a scan may be several series, and the first need not be the one that lacks images
+        wanted = [*wanted, *(each for each in plan.pelvic if each.stacks and {*each.faults} & {*scan.faults})]
+    return [resend(f"all of {_names(wanted)}"), *others] if wanted else steps
 
 
-def _resend(damaged: Sequence[Series]) -> Note:
-    return resend(" and ".join(series.name for series in damaged[:3]))
+def _names(series: Sequence[Series]) -> str:
+    return " and ".join(each.name for each in series[:3])
 
 
 def _to_send(plan: Plan, missed: Note | None) -> list[Note]:
@@ -195,7 +196,7 @@ def _to_send(plan: Plan, missed: Note | None) -> list[Note]:
     if not plan.awaited:
         return []
     if plan.damaged:
-        return [_resend(plan.damaged)]
+        return [resend(_names(plan.damaged))]
     if not missed:
         return []
     name = "the DWI" if plan.awaited.code == StudyState.WAITING_FOR_DWI else "the axial T2"
@@ -210,7 +211,8 @@ def _noting_slips(document: Scan, slipped: Sequence[str]) -> Scan:
     texts = [ESSENTIALS[code] for code in slipped]
     what = "; ".join(text[0].lower() + text[1:] if text[1] in " n" else text for text in texts)
     reason = f"{document.name.capitalize()} lacks what this scanner's exams usually have: {what}."
-    return document.model_copy(update={"reasons": [*document.reasons, Note(code=SLIPPED, text=reason)]})
+    reasons = [*document.reasons, Note(code=SLIPPED, text=reason)]
+    return cast(Scan, document.model_copy(update={"reasons": reasons}))
 
 
 def _for_slip(document: ScanDocument, fields: dict[str, Any]) -> dict[str, Any]:

@@ -191,3 +191,11 @@ def test_a_repeat_that_came_in_part_is_not_counted_as_fruitless():
     assert "refer_to_radiologist" not in codes(
         concluded(RESCAN, of_dwi(match=0.1, faults=["cut_short"]), RESCAN).advice
     )
+
+
+def test_of_a_scan_in_several_series_the_one_with_a_hole_is_asked_for():
+    weighted = dwi(4, [800])
+    plan = Study(t2(1), dwi(3, [50]), weighted[:5] + weighted[6:]).plan
+    progress = {plan.t2s[0].key: of_t2(), plan.attempts[0].key: of_dwi(faults=["missing_slice"])}
+    (step,) = study_document(plan, progress, Circumstances()).advice
+    assert step.text.startswith("Send all of series 4 from")
