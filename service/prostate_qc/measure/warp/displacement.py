@@ -28,9 +28,11 @@ LIKELY = 0.5
 # Added to the network's logit of a mismatch. It was taught on many faint images, so it gives the benefit of
 # the doubt; but of a low b-value that shows the right patient, it is hardly ever less sure than this.
 SUSPICION = {Contrast.LOW_B: 3.5, Contrast.ADC: 1.5, Contrast.HIGH_B: 0.0}
-# Two images truly disagree from this far apart, and from this many expected errors: in simulation, sound
-# scans stay below one or the other.
+# Two images may truly disagree from this far apart, and from this many expected errors. Sound scans seldom
+# reach both, and one that does costs only time.
 DISAGREEING_MM, DISAGREEING_ERRORS = 2.5, 2.5
+WORSE = 1.5  # times the leading image's warp: under a large warp, a faint image errs by up to a half
+BLANK = 1e-5  # less detail than this share of the signal is rounding, and the network never met such an image
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,14 @@ def _close(
     alignment.field_mm = torch.stack([*fields, alignment.field_mm][-AVERAGED:]).mean(0)
     alignment.advance(pull_mm / weights * pull_mm.new_tensor([1, 0, 0]).view(3, 1, 1, 1))
     alignment.amplify(doubt.gain)
-    return Estimate(alignment, _match([*readings, own], alignment.image), doubt), dissenting
+    match = _match([*readings, own], alignment.image) if doubt.noise > BLANK else 0.0
+    return Estimate(alignment, match, doubt), dissenting
 
 
 def _worse(first: Estimate, second: Estimate) -> Estimate:
     """Let the second decide if it is surely more warped, and keep how far apart the two fields lie."""
     first_mm, second_mm = (each.alignment.local_warp().p95_mm for each in (first, second))
-    worse = second if second_mm - second.doubt.uncertainty_mm(second_mm) > first_mm else first
+    worse = second if second_mm - second.doubt.uncertainty_mm(second_mm) > WORSE * first_mm else first
     difference_mm = first.alignment.field_mm[0] - second.alignment.field_mm[0]
     apart_mm = first.alignment.p95((difference_mm - first.alignment.mean(difference_mm)).abs())
     apart_mm = max(apart_mm, first.doubt.disagreement_mm or 0)
