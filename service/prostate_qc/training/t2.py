@@ -92,8 +92,8 @@ def _source(image: Volume, gland: Volume | None, weight: float, resolution_mm: f
     grid = image.grid
     centre, depth = grid.to_index(grid.centre_mm), 0.45 * grid.shape[0]
     if gland is not None:
-        inside = grid.to_index(gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1]))
-        centre, depth = inside.mean(0), np.ptp(inside[:, 2]) / 2 + 3
+        inside = grid.to_index(gland.grid.to_patient(np.argwhere(gland.voxels > 0.5)[:, ::-1].astype(float)))
+        centre, depth = inside.mean(0), float(np.ptp(inside[:, 2])) / 2 + 3
     pixel_mm = float(grid.spacing_mm[0])
     resolution_px = resolution_mm / pixel_mm if resolution_mm else FWHM_PER_PIXEL
     return Source(np.maximum(image.voxels, 0), pixel_mm, resolution_px, centre, depth, weight)

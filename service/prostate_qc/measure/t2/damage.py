@@ -58,4 +58,6 @@ class Damage:
 def over_the_gland(values: Array, slices: list[int]) -> Finding:
     """Sum up a figure that each slice has: the level that a third of them reach, or most of the worst."""
     value = max(np.quantile(values, 2 / 3), LONE_SLICE * values.max())
-    return Finding(float(value), slices[int(values.argmax())])
+    telling = np.flatnonzero(~(values < 0.9 * value))
+    nearest_middle = telling[np.abs(telling - (len(values) - 1) / 2).argmin()]
+    return Finding(float(value), slices[nearest_middle])

@@ -41,6 +41,8 @@ class T2Reader:
         blur_mm = unsquashed((plain.blur + mirrored.blur) / 2, BLUR_SCALE_MM).cpu().numpy()
         kinds = ((plain.kinds + mirrored.kinds) / 2).softmax(1).cpu().numpy()
         return Damage(
-            *(over_the_gland(values, view.read) for values in (artefact, noise, blur_mm)),
+            over_the_gland(artefact, view.read),
+            over_the_gland(noise, view.read),
+            over_the_gland(blur_mm, view.read),
             dict(zip(KINDS, np.average(kinds, 0, artefact**2 + 1e-9).tolist(), strict=True)),
         )

@@ -1,6 +1,7 @@
 """How the slices of a T2 agree with their neighbours, in place and in brightness."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, ndimage
 
 from prostate_qc.imaging.volume import Array
@@ -72,6 +73,16 @@ def signal_lost(view: View) -> Finding:
     kept = means / ndimage.percentile_filter(means, 75, max(count, 3), mode="mirror").clip(1e-3 * view.signal)
     shown = contrasts / np.quantile(contrasts, 0.75).clip(1e-3 * contrasts.max())
     lost = 1 - np.where(shown < FLAT, np.minimum(shown, kept), kept)
-    at_gland = ndimage.maximum_filter1d(view.areas >= min(LEAST_AREA, view.areas.max()), 3)[view.around]
-    worst = int(np.where(at_gland, lost, -np.inf).argmax())
+    worst = int(np.where(_is_needed(view)[view.around], lost, -np.inf).argmax())
     return Finding(float(np.clip(lost[worst], 0, 1)), int(view.around[worst]))
+
+
+def _is_needed(view: View) -> NDArray[np.bool_]:
+    """Mark every slice but the dark ends of a padded stack or a slab, where those lie clear of the gland.
+
+    The outline alone cannot say, since a blank slice may have cut it short.
+    """
+    levels = view.image.voxels[:, ::8, ::8].mean((1, 2))
+    is_lit = levels >= 0.7 * np.median(levels)
+    is_inner = np.logical_or.accumulate(is_lit) & np.logical_or.accumulate(is_lit[::-1])[::-1]
+    return is_inner | ndimage.maximum_filter1d(view.areas >= min(LEAST_AREA, view.areas.max()), 3)

@@ -58,8 +58,8 @@ class Surroundings:
         """Whether the signal peaks round the rectum, and falls away to both sides."""
         behind = abs(_Y_MM - 33) < 25
         edge_mm = min(52.0, float(abs(_X_MM[self._scanned]).max(initial=0)) - 8)
-        sides = [self._level(behind & (way * _X_MM > edge_mm), 95) for way in (-1, 1)]
-        return self._level(behind & (abs(_X_MM) < 30), 95) > NEAR_THE_RECTUM * float(np.fmax(*sides))
+        right, left = (self._level(behind & (way * _X_MM > edge_mm), 95) for way in (-1, 1))
+        return self._level(behind & (abs(_X_MM) < 30), 95) > NEAR_THE_RECTUM * float(np.fmax(right, left))
 
     def falls(self) -> dict[str, float]:
         """Say, for each side of the patient that was scanned, how many times darker it is than the other."""
