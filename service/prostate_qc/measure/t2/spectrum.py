@@ -12,7 +12,7 @@ ANATOMY_PER_MM = 0.3  # cycles; finer than this, a slice's spectrum is mostly no
 NEAREST_GHOST_MM = 12.0  # a nearer copy is a double edge, which is motion
 WIDEST_STRIPE_MM = 30.0  # its period; a slower wave is shading
 NEIGHBOURS = 10  # frequencies either side of a spike that say how strong the anatomy is there
-CHANCE = 10.0  # times its neighbours' median power: what the strongest of many frequencies reaches by chance
+CHANCE = 60.0  # times its neighbours' median power: what the regular muscles of a small pelvis can reach
 
 
 class Spectra:
