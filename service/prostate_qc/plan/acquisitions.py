@@ -88,11 +88,11 @@ class DiffusionScan:
         return images, list(dict.fromkeys([*parts, *(source[stack] for stack in images.stacks)]))
 
     def _fitting_maps(self) -> list[Series]:
-        """List the maps that can be judged with the scan, the console's own first.
+        """List the maps that can be judged with the scan, the console's own first, and of those the latest.
 
         A cropped, resampled or half-sent map takes nothing from a scan that is whole without it.
         """
-        maps = sorted(self.maps, key=lambda series: (bool(series.faults), _is_afterthought(series)))
+        maps = sorted(self.maps[::-1], key=lambda series: (bool(series.faults), _is_afterthought(series)))
         if not self.is_full:
             return maps
         first = self.acquired[0].stack

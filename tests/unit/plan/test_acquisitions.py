@@ -52,11 +52,11 @@ def test_an_odd_map_changes_nothing(odd):
     assert Study(*scans, odd()).attempt.fingerprint == Study(*scans).attempt.fingerprint
 
 
-def test_of_several_maps_the_consoles_first_are_judged():
+def test_of_several_maps_the_consoles_latest_are_judged():
     own = derived(5, ADC, of=3, b_value=100), derived(6, CALCULATED, of=3, b_value=1400)
     others = derived(4, WORKSTATION, of=3), derived(7, ADC, of=3), derived(8, CALCULATED, of=8, b_value=1400)
     images = Study(t2(), dwi(), *others, *own).attempt.images
-    assert [stack.header.series_number for stack in (images.adc, images.calculated[1400])] == [5, 6]
+    assert [stack.header.series_number for stack in (images.adc, images.calculated[1400])] == [7, 8]
 
 
 def test_a_late_map_is_not_judged_with_a_repeat_that_it_may_not_come_from():
