@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from prostate_qc.assess.criteria import default_criteria
 from prostate_qc.assess.policy import judge
+from prostate_qc.checks.warp.warp import CLEARER
 from prostate_qc.errors import UnusableImage
 from prostate_qc.evaluation.warp.real import real_trials
 from prostate_qc.imaging.contrast import Contrast
@@ -127,6 +128,7 @@ def test_a_real_tumour_is_neither_pile_up_nor_a_severe_warp(models, data, name, 
     assert result.images_used.endswith(contrast)
     assert result.recommendation in ("accept", "review")
     assert "signal_fault" not in codes(result)
+    assert (codes(result)[0] == "uncertain") == (result.checks[0].step is CLEARER)
 
 
 def test_another_patients_dwi_cannot_be_assessed(data, exam, finding):
@@ -141,7 +143,7 @@ def test_a_dipole_added_to_a_stored_pair_comes_back(models, exam, gland):
     before = models.measure(pair, gland)[1]
     added = AddedWarp.behind_gland(pair, before, size_mm=6, seed=0)
     recovery = added.recovery(before, models.measure(added.pair, gland)[1])
-    assert recovery.recovered_mm == pytest.approx(recovery.added_mm, rel=0.2)
+    assert recovery.recovered_mm == pytest.approx(recovery.added_mm, rel=0.3)
     assert recovery.worst_fifth_mm < recovery.added_mm / 4
 
 

@@ -11,6 +11,7 @@ from prostate_qc.imaging.pair import MAX_EXTENT_MM
 from prostate_qc.imaging.volume import Array, Volume
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.sampling import (
+    blur,
     box_around,
     network_grid,
     normalised,
@@ -24,6 +25,8 @@ MARGIN_MM = np.array([22.0, 22.0, 12.0])  # enough to show bladder and rectum, a
 CENTRAL_MM = 60.0  # a candidate this far from the image's centre counts half
 ELSEWHERE = 0.02  # what a voxel outside the T2's outline counts, so that a shifted gland is still found
 SHARPNESS = 12  # to this power a probability of 0.8 counts for 7 %, so a sure piece beats a large, vague one
+# This found 11 of 14 simulated treated glands that were missed at first, and none in 16 pelvises without one.
+TEXTURE_MM, MORE_TEXTURE = np.array([6.0, 6.0, 0.0]), 1.5
 SOFT_EDGE = (1, 2, 2)  # voxels along z, y and x: 3 mm
 FILLED = np.float32(0.75)  # a hole is inside the outline, but unsure
 SMALLEST_ML, LARGEST_ML = 8.0, 600.0  # about half the smallest and three times the largest simulated gland
@@ -39,17 +42,12 @@ class Segmenter:
         self._network, self._device = network, device
 
     def find(self, image: Volume) -> Volume:
-        """Search the whole image, then outline the gland on a box round it."""
+        """Outline the gland, or raise `UnusableImage`.
+
+        A treated gland can be as even as urine. So if none is found, the image's texture is made stronger.
+        """
         image = upright(image)
-        gland = self._search(image)
-        if gland.voxels.max() > 0.5:
-            box = box_around(gland, image.grid.axes, MARGIN_MM)
-            gland = Volume(_one_piece(self._outline(*on_grid(image, box, self._device))), box.affine)
-        inside = gland.voxels[gland.voxels > 0.5]
-        volume_ml = inside.size * gland.grid.voxel_ml
-        if SMALLEST_ML <= volume_ml <= LARGEST_ML and inside.mean() >= np.interp(
-            volume_ml, *LEAST_CONFIDENCE
-        ):
+        if gland := self._plausible(image) or self._plausible(_textured(image)):
             return gland
         text = "No prostate was found. It may have been removed, or lie outside the images."
         raise UnusableImage("no_gland", text)
@@ -57,6 +55,17 @@ class Segmenter:
     def near(self, signal: Tensor, known: Tensor, t2_gland: Volume) -> Volume:
         """Outline the gland in a DWI on the grid of the T2's outline, which only says which piece to keep."""
         return Volume(_one_piece(self._glance(signal, known), t2_gland.voxels + ELSEWHERE), t2_gland.affine)
+
+    def _plausible(self, image: Volume) -> Volume | None:
+        """Search the whole image, then outline the gland on a box round it."""
+        gland = self._search(image)
+        if gland.voxels.max() > 0.5:
+            box = box_around(gland, image.grid.axes, MARGIN_MM)
+            gland = Volume(_one_piece(self._outline(*on_grid(image, box, self._device))), box.affine)
+        inside = gland.voxels[gland.voxels > 0.5]
+        volume_ml = inside.size * gland.grid.voxel_ml
+        is_sized = SMALLEST_ML <= volume_ml <= LARGEST_ML
+        return gland if is_sized and inside.mean() >= np.interp(volume_ml, *LEAST_CONFIDENCE) else None
 
     def _search(self, image: Volume) -> Volume:
         grid = image.grid
@@ -78,6 +87,12 @@ class Segmenter:
         inputs = torch.stack([normalised(voxels, known), known])
         plain, mirrored = self._network(torch.stack([inputs, inputs.flip(-1)])).sigmoid()
         return ((plain + mirrored.flip(-1)) / 2 * known).cpu().numpy()
+
+
+def _textured(image: Volume) -> Volume:
+    voxels = torch.from_numpy(image.voxels).clamp(min=0)
+    detail = voxels - blur(voxels, TEXTURE_MM / image.grid.spacing_mm)
+    return Volume((voxels + MORE_TEXTURE * detail).clamp(min=0).numpy(), image.affine)
 
 
 def _one_piece(probability: Array, preference: Array | float = 1.0) -> Array:

@@ -1,15 +1,30 @@
 """How far the gland is warped: as a whole, and in its back third, where most cancer is."""
 
-from prostate_qc.checks.check import Judgement, Reading
+from dataclasses import replace
+
+from prostate_qc.checks.check import Checked, Judgement, Reading
 from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
-from prostate_qc.results import Bounds, CheckStatus, Limits
+from prostate_qc.results import Bounds, CheckStatus, Limits, Note
+
+UNCERTAIN = "uncertain"
+CLEARER = Note(code="clearer_images", text="include a low b-value, and add averages if it is noisy")
 
 
-class Warp(WarpCheck):
-    code = "warp"
-    label = "Local warp"
+class _Millimetres(WarpCheck):
     unit = "mm"
     dicom_code = "SevereDistortionInTheAreaOfInterest"
+
+    def run(self, evidence: WarpEvidence, limits: Limits) -> Checked | None:
+        """Judge the warp. Where the images are too unclear to tell, shimming is no answer."""
+        checked = super().run(evidence, limits)
+        if checked and checked.reason == UNCERTAIN:
+            return replace(checked, result=checked.result.model_copy(update={"step": CLEARER}))
+        return checked
+
+
+class Warp(_Millimetres):
+    code = "warp"
+    label = "Local warp"
     pi_qual = ("dwi_artefacts", "dwi_match")
     precedence = 70
 
@@ -34,17 +49,15 @@ class Warp(WarpCheck):
         if warp_mm + doubt_mm >= limits.severe_mm:
             reads = f"The warp reads {_with_doubt(warp_mm, evidence)}"
             text = f"{reads}: the images are too unclear to rule out a severe one."
-            return Judgement(CheckStatus.MARGINAL, text, "uncertain")
+            return Judgement(CheckStatus.MARGINAL, text, UNCERTAIN)
         return Judgement(CheckStatus.PASS, f"{warped}, within the limit of {limits.acceptable_mm:g} mm.")
 
 
-class PosteriorWarp(WarpCheck):
+class PosteriorWarp(_Millimetres):
     """A large gland dilutes the figure for the whole, and would hide a severe warp at its back."""
 
     code = "posterior_warp"
     label = "Warp in the back third"
-    unit = "mm"
-    dicom_code = "SevereDistortionInTheAreaOfInterest"
     pi_qual = ("dwi_artefacts",)
     precedence = 71
 
@@ -74,4 +87,4 @@ def _doubted(severe_mm: float, evidence: WarpEvidence, limits: Limits) -> Judgem
     if severe_mm - doubt_mm > limits.acceptable_mm:
         return None
     text = f"The warp reads up to {_with_doubt(severe_mm, evidence)}: the images are too unclear to be sure."
-    return Judgement(CheckStatus.MARGINAL, text, "uncertain")
+    return Judgement(CheckStatus.MARGINAL, text, UNCERTAIN)

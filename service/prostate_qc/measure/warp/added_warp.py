@@ -19,7 +19,8 @@ from prostate_qc.results import PhaseDirection, Value
 
 WORST_SHARE = 0.2
 LARGEST_MM = 30.0  # a field saturates here, as signal that is moved further is also lost
-BEHIND_GLAND_MM, CORE_MM = (10.0, 18.0), 10.0  # the centre and the radius of a pocket of gas in the rectum
+# The centre and the radius of a large pocket of gas. A nearer one folds the tissue over itself.
+BEHIND_GLAND_MM, CORE_MM = (18.0, 26.0), 16.0
 
 
 class Recovery(Value):
