@@ -5,8 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from prostate_qc.store import scanners, senders
-from prostate_qc.store.tokens import Token
+from prostate_qc.store import scanners
+from prostate_qc.store.access import senders
+from prostate_qc.store.access.tokens import Token
 from tests.harness.browser import chromium, signed_in
 from tests.harness.service import Service
 from tests.harness.web import add_study, attempt, migrated_store, serving

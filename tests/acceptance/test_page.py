@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from prostate_qc.simulation.phantom_exam import PhantomExam
-from prostate_qc.store import senders
+from prostate_qc.store.access import senders
 from tests.harness.browser import LAPTOP, PHONE, TABLET, chromium, signed_in
 from tests.harness.console import derived
 from tests.harness.service import Service

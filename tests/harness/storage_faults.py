@@ -6,8 +6,8 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from prostate_qc.store import jobs
-from prostate_qc.store.retention import Retention
 from prostate_qc.store.tables import Study
+from prostate_qc.store.upkeep.retention import Retention
 from tests.harness.exams import new_exam
 from tests.harness.faults import WITH_INJECTED, assert_assessed_once
 from tests.harness.service import Service

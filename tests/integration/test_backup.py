@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from prostate_qc.cli.main import app as cli
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.store.backup import back_up, restore_from
-from prostate_qc.store.backup_check import DATABASE, MANIFEST, check
 from prostate_qc.store.tables import Study
+from prostate_qc.store.upkeep.backup import back_up, restore_from
+from prostate_qc.store.upkeep.backup_check import DATABASE, MANIFEST, check
 from tests.harness.system import require
 from tests.harness.web import migrated_store
 

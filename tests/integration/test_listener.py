@@ -27,9 +27,9 @@ from prostate_qc.dicom import limits
 from prostate_qc.pipeline.listener import places
 from prostate_qc.pipeline.listener.connection import REQUEST_TIMEOUT_S
 from prostate_qc.pipeline.listener.transfers import note_interrupted
-from prostate_qc.store import audit, senders
-from prostate_qc.store.readiness import readiness
+from prostate_qc.store.access import audit, senders
 from prostate_qc.store.tables import Instance, Study
+from prostate_qc.store.upkeep.readiness import readiness
 from tests.harness import series as make
 from tests.harness.exams import new_exam
 from tests.harness.faults import INJECTED

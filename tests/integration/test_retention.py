@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 from prostate_qc.cli.main import app as cli
 from prostate_qc.pipeline.jobs.requests import request_embedding
 from prostate_qc.settings import Settings
-from prostate_qc.store import retention
-from prostate_qc.store.audit import AuditEntry
+from prostate_qc.store.access.audit import AuditEntry
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.leftovers import delete_leftovers
-from prostate_qc.store.retention import PixelAge, Retention
+from prostate_qc.store.folder.leftovers import delete_leftovers
 from prostate_qc.store.tables import Assessment, Study
+from prostate_qc.store.upkeep import retention
+from prostate_qc.store.upkeep.retention import PixelAge, Retention
 from tests.harness.exams import new_exam
 from tests.harness.system import eventually
 from tests.harness.web import add_study, attempt, migrated_store

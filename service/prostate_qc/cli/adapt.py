@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from prostate_qc.site.adaptation.sets import Adaptation
     from prostate_qc.site.installed import Installed
+    from prostate_qc.store.access.tokens import Caller
     from prostate_qc.store.tables import Assessment
-    from prostate_qc.store.tokens import Caller
 
 app = typer.Typer(help="Adapt to this site from its readers' labels.", no_args_is_help=True)
 
@@ -242,7 +242,7 @@ def _service(config: Path | None, data_dir: Path | None) -> Iterator[tuple["Sess
 
 def _caller() -> "Caller":
     """Whoever can open the data folder has an administrator's rights."""
-    from prostate_qc.store.tokens import Access, Caller
+    from prostate_qc.store.access.tokens import Access, Caller
 
     return Caller(operator(), Access.ADMINISTRATOR)
 

@@ -19,8 +19,8 @@ def backup(
     config: Config = None,
 ) -> None:
     """Copy the database and the files to a folder. The service may keep running."""
-    from prostate_qc.store.backup import back_up
-    from prostate_qc.store.backup_check import check
+    from prostate_qc.store.upkeep.backup import back_up
+    from prostate_qc.store.upkeep.backup_check import check
 
     if verify:
         contents = check(folder, _progress)
@@ -47,8 +47,8 @@ def restore(
 ) -> None:
     """Check a backup, and fill an empty database and data folder from it, on SQLite or PostgreSQL alike."""
     from prostate_qc.settings import load_settings
-    from prostate_qc.store.backup import restore_from
     from prostate_qc.store.database import Store
+    from prostate_qc.store.upkeep.backup import restore_from
 
     store = Store(load_settings(config, data_dir=data_dir))
     contents = restore_from(folder, store, _progress, salvage=salvage)

@@ -18,7 +18,7 @@ def retention(
 ) -> None:
     """Show how long images are kept, or shorten that to what the settings say."""
     from prostate_qc.store.columns import now
-    from prostate_qc.store.retention import Periods, apply_settings, count_over, in_force
+    from prostate_qc.store.upkeep.retention import Periods, apply_settings, count_over, in_force
 
     store = existing_store(config, data_dir)
     with store.read() as session:

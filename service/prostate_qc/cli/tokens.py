@@ -21,7 +21,7 @@ def create(
     config: Config = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    from prostate_qc.store import tokens
+    from prostate_qc.store.access import tokens
 
     with existing_store(config, data_dir).write() as session:
         secret = tokens.create(session, name, tokens.Access(role), by=operator())
@@ -31,7 +31,7 @@ def create(
 @app.command("list")
 def list_tokens(data_dir: DataDir = None, config: Config = None) -> None:
     """List every token's name, role and state."""
-    from prostate_qc.store import tokens
+    from prostate_qc.store.access import tokens
 
     with existing_store(config, data_dir).write() as session:
         for token in tokens.listed(session):
@@ -42,7 +42,7 @@ def list_tokens(data_dir: DataDir = None, config: Config = None) -> None:
 @app.command()
 def revoke(name: Name, data_dir: DataDir = None, config: Config = None) -> None:
     """End a token, and the browser sessions opened with it, at once."""
-    from prostate_qc.store import tokens
+    from prostate_qc.store.access import tokens
 
     with existing_store(config, data_dir).write() as session:
         if tokens.revoke(session, name, by=operator()) is None:

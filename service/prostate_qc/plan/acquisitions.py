@@ -92,7 +92,7 @@ class DiffusionScan:
 
         A cropped, resampled or half-sent map takes nothing from a scan that is whole without it.
         """
-        maps = sorted(self.maps[::-1], key=lambda series: (bool(series.faults), _is_afterthought(series)))
+        maps = sorted(self.maps, key=lambda series: (not series.faults, not _is_afterthought(series)))[::-1]
         if not self.is_full:
             return maps
         first = self.acquired[0].stack

@@ -9,7 +9,8 @@ from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 from prostate_qc.assess.exam import fault_of
 from prostate_qc.results import Purpose, Recommendation, ScanDocument, StudyDocument
-from prostate_qc.store import audit, scans
+from prostate_qc.store import scans
+from prostate_qc.store.access import audit
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import upsert

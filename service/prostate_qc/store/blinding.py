@@ -13,8 +13,8 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from prostate_qc.results import AssessmentDocument, Note, ScanFacts, StudyDocument, T2Document
 from prostate_qc.store import scanners
+from prostate_qc.store.access.tokens import Access, Caller
 from prostate_qc.store.tables import Study, Visit
-from prostate_qc.store.tokens import Access, Caller
 
 WITHHELD = Note(code="shadow_mode", text="This scanner is in shadow mode: results are recorded, not shown.")
 

@@ -16,7 +16,7 @@ from prostate_qc.settings import Settings
 from prostate_qc.store import sqlite_file
 from prostate_qc.store.bell import Bell, PipeBell, PostgresBell
 from prostate_qc.store.columns import UtcDateTime, now
-from prostate_qc.store.files import Files
+from prostate_qc.store.folder.files import Files
 
 SQLITE_FILE = "prostate-qc.sqlite"
 

@@ -18,7 +18,7 @@ from prostate_qc.results import StudyDocument, StudyState
 from prostate_qc.store import search
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store, upsert
-from prostate_qc.store.disk import Draft, LostFile, checksum, read_received
+from prostate_qc.store.folder.disk import Draft, LostFile, checksum, read_received
 from prostate_qc.store.jobs import request_plan
 from prostate_qc.store.tables import (
     Instance,

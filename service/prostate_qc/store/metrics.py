@@ -16,7 +16,7 @@ from prostate_qc.store import jobs
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import Base
 from prostate_qc.store.database import Store, upsert
-from prostate_qc.store.readiness import readiness
+from prostate_qc.store.upkeep.readiness import readiness
 
 BUCKETS_S = (0.5, 0.75, 1.0, 1.5, 2.0, 5.0, 10.0, 30.0, 120.0, float("inf"))
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from prostate_qc.store import tokens
-from prostate_qc.store.tokens import Access, Caller
+from prostate_qc.store.access import tokens
+from prostate_qc.store.access.tokens import Access, Caller
 from prostate_qc.web.context import Ctx
 
 COOKIE = "pqc_session"

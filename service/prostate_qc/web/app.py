@@ -13,8 +13,8 @@ from typing import Any
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from prostate_qc.store.access.tokens import Access, ensure_first_token
 from prostate_qc.store.database import Store
-from prostate_qc.store.tokens import Access, ensure_first_token
 from prostate_qc.web import api, pages, probes
 from prostate_qc.web.changes import Changes
 from prostate_qc.web.failures import handle_failures

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from prostate_qc.site.commissioning.drift import flags
 from prostate_qc.store import metrics, scanners
 from prostate_qc.store.blinding import Sight
-from prostate_qc.store.readiness import readiness
+from prostate_qc.store.upkeep.readiness import readiness
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import COMMON_PROBLEMS

@@ -11,7 +11,7 @@ from fastapi import Depends, Request
 from sqlalchemy import insert
 from sqlalchemy.exc import SQLAlchemyError
 
-from prostate_qc.store.audit import AuditEntry
+from prostate_qc.store.access.audit import AuditEntry
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 

@@ -16,8 +16,8 @@ from prostate_qc.imaging import pictures
 from prostate_qc.imaging.focus import leading_check
 from prostate_qc.imaging.sections import FULL_SCALE_MM, HEAT
 from prostate_qc.results import AssessmentDocument, CheckResult, CheckStatus, Remedy
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.actions import WentOnReason
-from prostate_qc.store.tokens import Caller
 from prostate_qc.web.pages import status
 
 WENT_ON_WORDS = {

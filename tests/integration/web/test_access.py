@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from prostate_qc.cli.main import app as cli
 from prostate_qc.settings import Settings
-from prostate_qc.store import tokens
+from prostate_qc.store.access import tokens
+from prostate_qc.store.access.tokens import BrowserSession, Token
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.tokens import BrowserSession, Token
 from tests.harness.service import Service
 from tests.harness.web import unique
 

@@ -5,10 +5,12 @@ import subprocess
 from contextlib import closing
 from datetime import date, timedelta
 
-from prostate_qc.store import erasure, metrics, pulls, senders
+from prostate_qc.store import metrics, pulls
+from prostate_qc.store.access import senders
 from prostate_qc.store.database import SQLITE_FILE
 from prostate_qc.store.schema import metadata
 from prostate_qc.store.tables import Study
+from prostate_qc.store.upkeep import erasure
 from tests.harness.web import add_study, attempt, migrated_store, serving, unique
 
 

@@ -24,9 +24,9 @@ from prostate_qc.plan.scans import T2, PlannedScan
 from prostate_qc.site.commissioning import watch
 from prostate_qc.site.criteria import criteria_for
 from prostate_qc.store.bell import STUDIES
-from prostate_qc.store.cache import Cache
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile
+from prostate_qc.store.folder.cache import Cache
+from prostate_qc.store.folder.disk import LostFile
 from prostate_qc.store.tables import Assessment, T2Assessment
 
 

@@ -10,9 +10,9 @@ from prostate_qc.imaging.pair import Pair, finite_upright, prepare_pair, prepare
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.pipeline.jobs.planning import Planned
 from prostate_qc.plan.scans import T2, Attempt
-from prostate_qc.store.cache import Cache
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile, read_received
+from prostate_qc.store.folder.cache import Cache
+from prostate_qc.store.folder.disk import LostFile, read_received
 from prostate_qc.store.tables import Instance, Study
 
 

@@ -7,7 +7,7 @@ from pydicom import Dataset, dcmread
 
 from prostate_qc.dicom.header import digest
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile, checksum, read, write_durably
+from prostate_qc.store.folder.disk import LostFile, checksum, read, write_durably
 from prostate_qc.store.tables import Assessment
 
 REPORT = "report"  # the one object that every assessment has

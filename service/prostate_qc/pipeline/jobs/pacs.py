@@ -9,7 +9,7 @@ from prostate_qc.results import StudyState
 from prostate_qc.store import metrics
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile
+from prostate_qc.store.folder.disk import LostFile
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment
 

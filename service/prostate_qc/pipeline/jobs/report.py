@@ -14,7 +14,7 @@ from prostate_qc.pipeline.jobs.pacs import due_for_pacs
 from prostate_qc.pipeline.jobs.planning import paired
 from prostate_qc.plan.numbering import console_numbers
 from prostate_qc.store.database import Store
-from prostate_qc.store.disk import LostFile
+from prostate_qc.store.folder.disk import LostFile
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment, T2Assessment
 from prostate_qc.store.validations import is_validated

@@ -25,7 +25,8 @@ from prostate_qc.pipeline.listener.spool import Spool
 from prostate_qc.pipeline.listener.transfers import Owed, Transfer
 from prostate_qc.pipeline.runtime.chores import surviving
 from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.store import audit, machines, metrics, pulls, scanners, senders
+from prostate_qc.store import machines, metrics, pulls, scanners
+from prostate_qc.store.access import audit, senders
 from prostate_qc.store.database import Store
 from prostate_qc.store.intake import Origin, drafted, take_in
 

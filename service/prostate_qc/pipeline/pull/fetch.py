@@ -15,7 +15,8 @@ from prostate_qc.pipeline.pull.archive import Archive, NotMoved
 from prostate_qc.pipeline.pull.choice import is_prostate_exam, is_worth_a_look, series_to_move
 from prostate_qc.pipeline.pull.pace import wait_for_turn
 from prostate_qc.pipeline.pull.search import ListedSeries, ListedStudy, Search
-from prostate_qc.store import audit, pulls, senders
+from prostate_qc.store import pulls
+from prostate_qc.store.access import audit, senders
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.tables import Study

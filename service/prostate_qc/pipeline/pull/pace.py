@@ -9,8 +9,8 @@ from prostate_qc.errors import ProstateQCError
 from prostate_qc.results import StudyState
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.readiness import readiness
 from prostate_qc.store.tables import Study
+from prostate_qc.store.upkeep.readiness import readiness
 
 LOOK_EVERY_S = 0.25
 RESTART_S = 60  # a role that died is back well within this

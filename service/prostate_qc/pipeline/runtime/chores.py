@@ -13,7 +13,7 @@ from prostate_qc.pipeline.runtime.logs import log
 from prostate_qc.store import heartbeats
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
-from prostate_qc.store.readiness import can_write
+from prostate_qc.store.upkeep.readiness import can_write
 
 
 @contextmanager

@@ -18,10 +18,10 @@ from prostate_qc.pipeline.runtime.chores import in_background
 from prostate_qc.pipeline.runtime.logs import log, start_logging
 from prostate_qc.pipeline.runtime.worker import run_worker
 from prostate_qc.settings import Settings
-from prostate_qc.store import retention
 from prostate_qc.store.database import Store
 from prostate_qc.store.heartbeats import ServiceRole
 from prostate_qc.store.schema import migrate
+from prostate_qc.store.upkeep import retention
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 STOP_DEADLINE_S = 10

@@ -7,12 +7,12 @@ from sqlalchemy import select
 
 from prostate_qc.pipeline.runtime.chores import every
 from prostate_qc.pipeline.runtime.logs import log
-from prostate_qc.store import retention
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
+from prostate_qc.store.folder.leftovers import delete_leftovers
 from prostate_qc.store.jobs import client
-from prostate_qc.store.leftovers import delete_leftovers
 from prostate_qc.store.tables import Study, lock_study
+from prostate_qc.store.upkeep import retention
 
 LEAST_STEP_S = 1.0  # time daemons slew the clock for anything less
 

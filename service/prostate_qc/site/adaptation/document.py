@@ -15,8 +15,8 @@ from prostate_qc.site.grading.labels import Label
 from prostate_qc.site.grading.names import ScanName, patient_of
 from prostate_qc.site.installed import Installed
 from prostate_qc.site.tasks import with_classes
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.blinding import Sight
-from prostate_qc.store.tokens import Caller
 
 
 class AdaptationDocument(Value):

@@ -24,10 +24,10 @@ from prostate_qc.site.grading.consensus import Graded, graded
 from prostate_qc.site.grading.names import patient_of
 from prostate_qc.site.installed import Installed
 from prostate_qc.site.tasks import Task, choose, named
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.columns import now
 from prostate_qc.store.tables import Assessment
-from prostate_qc.store.tokens import Caller
 
 LARGEST_ID = 2**31 - 1
 MOST_SUPPORT_PER_CLASS = 100

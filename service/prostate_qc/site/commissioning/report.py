@@ -17,7 +17,8 @@ from prostate_qc.site.commissioning.protocol import ProtocolItem, protocol_items
 from prostate_qc.site.commissioning.without_labels import WithoutLabels, without_labels
 from prostate_qc.site.grading import labels
 from prostate_qc.site.installed import installed, limits_for
-from prostate_qc.store import audit, scanners, validations
+from prostate_qc.store import scanners, validations
+from prostate_qc.store.access import audit
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store

@@ -15,7 +15,8 @@ from prostate_qc.site.commissioning.history import (
     software_change,
 )
 from prostate_qc.site.installed import installed, limits_for
-from prostate_qc.store import audit, scanners, validations
+from prostate_qc.store import scanners, validations
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import now
 from prostate_qc.store.scanners import Scanner
 from prostate_qc.store.tables import Scan

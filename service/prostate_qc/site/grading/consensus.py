@@ -12,7 +12,7 @@ from prostate_qc.errors import ProstateQCError
 from prostate_qc.results import Value
 from prostate_qc.site.grading.labels import Label, of_task
 from prostate_qc.site.tasks import Task
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.tables import Assessment, Scan
 

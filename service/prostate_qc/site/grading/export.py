@@ -9,9 +9,9 @@ from prostate_qc.site.grading.consensus import graded
 from prostate_qc.site.grading.labels import Label
 from prostate_qc.site.tasks import Task
 from prostate_qc.spreadsheets.writing import Cell
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.tables import Assessment
-from prostate_qc.store.tokens import Caller
 
 COLUMNS = (
     *("study_instance_uid", "accession_number", "patient_id", "scanner", "scanned_at"),

@@ -15,9 +15,9 @@ from prostate_qc.site.grading.labels import Label, of_task
 from prostate_qc.site.installed import installed
 from prostate_qc.site.tasks import Task, choose, in_words
 from prostate_qc.spreadsheets.reading import Row
+from prostate_qc.store.access.tokens import LONGEST_NAME, Caller, Token
 from prostate_qc.store.database import Store
 from prostate_qc.store.tables import Assessment, Study
-from prostate_qc.store.tokens import LONGEST_NAME, Caller, Token
 
 COLUMNS = ("label",)
 MAX_ROWS = 2000

@@ -11,12 +11,12 @@ from prostate_qc.results import AttemptState
 from prostate_qc.site.adaptation.sets import SupportScan
 from prostate_qc.site.installed import Installed
 from prostate_qc.site.tasks import BUILT_IN, Task
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
+from prostate_qc.store.access.tokens import Access, Caller
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import upsert
 from prostate_qc.store.jobs import Job, Urgency, enqueue
 from prostate_qc.store.tables import Assessment, Scan, Study, lock_study
-from prostate_qc.store.tokens import Access, Caller
 
 
 class SiteTask(Base):

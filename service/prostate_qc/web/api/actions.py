@@ -9,10 +9,10 @@ from sqlalchemy.orm import Session
 
 from prostate_qc.results import Recommendation
 from prostate_qc.store import actions, listing
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.actions import Action, StaffAction, WentOnReason
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.tables import Scan
-from prostate_qc.store.tokens import Caller
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import Body, Text, problems

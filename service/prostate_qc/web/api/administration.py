@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from prostate_qc.store import audit, tokens
-from prostate_qc.store.tokens import Access
+from prostate_qc.store.access import audit, tokens
+from prostate_qc.store.access.tokens import Access
 from prostate_qc.web.access import Administrator
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import Body, Day, Row, Text, problems

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field, model_validator
 from sqlalchemy.orm import Session
 
-from prostate_qc.store import erasure
+from prostate_qc.store.upkeep import erasure
 from prostate_qc.web.access import Administrator
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import Body, problems

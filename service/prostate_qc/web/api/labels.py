@@ -17,7 +17,7 @@ from prostate_qc.site.installed import installed
 from prostate_qc.site.tasks import Name, Task, choose, named
 from prostate_qc.spreadsheets.reading import parse_table
 from prostate_qc.spreadsheets.writing import Cell
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.tables import Assessment
 from prostate_qc.web.access import Administrator, Reader

@@ -21,7 +21,8 @@ from prostate_qc.site.commissioning.report import (
     validations_of,
 )
 from prostate_qc.site.installed import limits_for
-from prostate_qc.store import audit, scanners, validations
+from prostate_qc.store import scanners, validations
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
 from prostate_qc.store.scanners import OwnLimits, Scanner, ScannerProfile

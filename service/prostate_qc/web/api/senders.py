@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, IPvAnyAddress
 
 from prostate_qc.settings import AETitle
-from prostate_qc.store import audit, senders
+from prostate_qc.store.access import audit, senders
 from prostate_qc.web.access import Administrator, Technologist
 from prostate_qc.web.context import Ctx, Db
 from prostate_qc.web.fields import Body, Row, Text, problems

@@ -13,11 +13,12 @@ from starlette.concurrency import run_in_threadpool
 
 from prostate_qc.pipeline.jobs import requests
 from prostate_qc.results import AssessmentDocument, StudyDocument
-from prostate_qc.store import audit, listing
+from prostate_qc.store import listing
+from prostate_qc.store.access import audit
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.database import Store
 from prostate_qc.store.tables import Study
-from prostate_qc.store.tokens import Caller
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.changes import Watcher
 from prostate_qc.web.context import Ctx

@@ -10,8 +10,8 @@ from prostate_qc.assess.columns import Row, in_order, meanings
 from prostate_qc.checks.catalogue import catalogue
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.site.trends import Period, ScannerTrends, Scope, Trend, trends, verdict_rows
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.blinding import Sight
-from prostate_qc.store.tokens import Caller
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.context import Db
 from prostate_qc.web.downloads import CSV, WORKBOOK, download

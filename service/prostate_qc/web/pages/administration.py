@@ -3,8 +3,10 @@
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 
-from prostate_qc.store import audit, retention, scanners, senders, tokens
+from prostate_qc.store import scanners
+from prostate_qc.store.access import audit, senders, tokens
 from prostate_qc.store.tables import Study
+from prostate_qc.store.upkeep import retention
 from prostate_qc.web.access import Administrator
 from prostate_qc.web.api.erasures import Search, patients_found
 from prostate_qc.web.context import Ctx, Db

@@ -5,11 +5,12 @@ from datetime import timedelta
 from fastapi import APIRouter, Request, Response
 from sqlalchemy.orm import Session
 
-from prostate_qc.store import scanners, senders
+from prostate_qc.store import scanners
+from prostate_qc.store.access import senders
 from prostate_qc.store.columns import now
 from prostate_qc.store.database import Store
-from prostate_qc.store.readiness import readiness
 from prostate_qc.store.scanners import ScannerProfile
+from prostate_qc.store.upkeep.readiness import readiness
 from prostate_qc.web.access import Technologist
 from prostate_qc.web.changes import Watcher
 from prostate_qc.web.context import Ctx, Db

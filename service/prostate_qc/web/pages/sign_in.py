@@ -4,7 +4,7 @@ import re
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from prostate_qc.store import audit, tokens
+from prostate_qc.store.access import audit, tokens
 from prostate_qc.web.access import COOKIE, Technologist, refuse_cross_site, unauthorized
 from prostate_qc.web.context import Ctx
 from prostate_qc.web.fields import Body, Text

@@ -10,9 +10,9 @@ from prostate_qc.site.adaptation.answers import Answer, answers
 from prostate_qc.site.grading import labels
 from prostate_qc.site.grading.labels import Label
 from prostate_qc.site.tasks import Task
+from prostate_qc.store.access.tokens import Caller
 from prostate_qc.store.blinding import Sight
 from prostate_qc.store.tables import Assessment, Study
-from prostate_qc.store.tokens import Caller
 
 
 @dataclass(frozen=True)

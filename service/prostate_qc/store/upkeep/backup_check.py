@@ -11,7 +11,7 @@ from pathlib import Path
 from prostate_qc.dicom.limits import Refused
 from prostate_qc.dicom.parse import read_header
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.store.disk import write_durably
+from prostate_qc.store.folder.disk import write_durably
 
 DATABASE = "backup.sqlite"  # it gets this name last, so a backup that was cut short cannot be restored
 MANIFEST = "manifest.sha256"  # as `sha256sum --check` reads it

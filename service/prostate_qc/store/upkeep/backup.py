@@ -14,7 +14,11 @@ from sqlalchemy.orm import Session
 
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.settings import Settings
-from prostate_qc.store.backup_check import (
+from prostate_qc.store.database import SQLITE_FILE, Store
+from prostate_qc.store.heartbeats import Heartbeat
+from prostate_qc.store.schema import is_current, metadata, migrate
+from prostate_qc.store.tables import Instance, Study
+from prostate_qc.store.upkeep.backup_check import (
     DATABASE,
     Contents,
     Progress,
@@ -25,10 +29,6 @@ from prostate_qc.store.backup_check import (
     study_files,
     write_manifest,
 )
-from prostate_qc.store.database import SQLITE_FILE, Store
-from prostate_qc.store.heartbeats import Heartbeat
-from prostate_qc.store.schema import is_current, metadata, migrate
-from prostate_qc.store.tables import Instance, Study
 
 
 def back_up(store: Store, folder: Path, progress: Progress = quietly) -> Contents:

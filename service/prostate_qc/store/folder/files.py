@@ -9,12 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from prostate_qc.dicom.header import digest as digest
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.store.cache import Cache
-from prostate_qc.store.disk import Draft as Draft
-from prostate_qc.store.disk import LostFile, sync
-from prostate_qc.store.disk import write_durably as write_durably
+from prostate_qc.store.folder.cache import Cache
+from prostate_qc.store.folder.disk import LostFile, sync
 
 if TYPE_CHECKING:
     from prostate_qc.imaging.maps import Maps

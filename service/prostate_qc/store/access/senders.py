@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import Store, upsert
 

@@ -10,10 +10,10 @@ from sqlalchemy import ForeignKey, bindparam, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import Store, upsert
-from prostate_qc.store.files import write_durably
+from prostate_qc.store.folder.disk import write_durably
 
 CONFIGURED = "PQC_API_TOKEN"
 GENERATED = "first-start"

@@ -15,7 +15,8 @@ from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
 from prostate_qc.errors import ProstateQCError
-from prostate_qc.store import audit, search
+from prostate_qc.store import search
+from prostate_qc.store.access import audit
 from prostate_qc.store.bell import STUDIES
 from prostate_qc.store.database import Store
 from prostate_qc.store.pulls import Pull

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from prostate_qc.store import heartbeats
-from prostate_qc.store.readiness import readiness
+from prostate_qc.store.upkeep.readiness import readiness
 
 
 @pytest.mark.parametrize(

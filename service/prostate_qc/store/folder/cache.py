@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from prostate_qc.dicom.header import digest
-from prostate_qc.store.disk import Draft, LostFile, read
+from prostate_qc.store.folder.disk import Draft, LostFile, read
 
 if TYPE_CHECKING:
     from prostate_qc.imaging.maps import Maps

@@ -16,7 +16,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from prostate_qc.results import StudyState
 from prostate_qc.settings import Settings
-from prostate_qc.store import audit
+from prostate_qc.store.access import audit
 from prostate_qc.store.columns import Base, now
 from prostate_qc.store.database import Store, shared_clock, upsert
 from prostate_qc.store.tables import Assessment, Instance, Study, lock_study
