@@ -77,7 +77,7 @@ def _new_name(
     session: Session, machine: Machine, sender: str, known: Sequence[KnownMachine], *, is_relay: bool
 ) -> str:
     seen = next((row.scanner for row in known if machine.is_surely(row.machine)), None)
-    if not is_relay and (seen is None or session.get(scanners.Scanner, sender)):
+    if not is_relay and (seen is None or session.get(scanners.Scanner, sender) is not None):
         return sender
     is_taken = any(row.scanner == machine.name and not machine.may_be(row.machine) for row in known)
     return seen or (machine.full_name if is_taken else machine.name)

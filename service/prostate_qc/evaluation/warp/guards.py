@@ -120,7 +120,7 @@ def guard_trials(
     """Run one of `GUARDS` `count` times, after the first `done`."""
     for _, exam, gland in posed_exams(models, anatomies, [NO_WARP] * count, seed, done):
         others = [each for each in anatomies if each.patient != exam.anatomy.patient] or anatomies
-        t2, dwi = GUARDS[name].make(exam, others[exam.rng.integers(len(others))])
+        t2, dwi = GUARDS[name].make(exam, others[int(exam.rng.integers(len(others)))])
         if t2 is not exam.t2:
             gland = gland_in(models, t2)
         yield Trial(

@@ -84,7 +84,9 @@ def _close(
         difference_mm = reading.residual_mm[0, 0] - residual_mm[0]
         difference_mm -= alignment.mean(difference_mm)
         apart_mm.append(alignment.p95(difference_mm.abs()))
-        if apart_mm[-1] > max(DISAGREEING_MM, DISAGREEING_ERRORS * alignment.mean(reading.error_mm[0])):
+        if apart_mm[-1] > max(
+            DISAGREEING_MM, DISAGREEING_ERRORS * float(alignment.mean(reading.error_mm[0]))
+        ):
             dissenting.append(image)
         elif fuse:
             weight = _match([reading], image) / reading.error_mm[0] ** 2
