@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from prostate_qc.checks.t2.stripes import Stripes
 from prostate_qc.imaging.volume import Volume
 from prostate_qc.measure.t2.spectrum import Spectra
 from prostate_qc.measure.t2.view import View
@@ -28,5 +29,5 @@ def test_stripes_on_one_slice_are_found_there(scan):
     voxels[12] += 300 * np.cos(0.7 * np.arange(256) + 0.3 * np.arange(256)[:, None])
     sound, striped = (spectra(scan, each).stripes() for each in (scan.t2.voxels, voxels))
     assert sound.value < 0.05
-    assert striped.value > 0.2
+    assert 100 * striped.value > Stripes.bounds.fail
     assert striped.slice == 12
