@@ -25,7 +25,9 @@ from prostate_qc.training.protonet_cases import FAULTS, Samples, acquire, draw_w
 from prostate_qc.training.protonet_recipe import run_file
 
 PROTOCOLS = ((50.0, 1400.0), (50.0, 800.0), (50.0, 2000.0))  # from the second, b = 1400 is calculated
-PER_POSE = (0, 0, 0, 0, *range(1, len(FAULTS) + 1))  # two acceptable, two severe, and each other fault
+PER_POSE = (False,) * 4 + (
+    True,
+) * 3  # two acceptable, two severe, and three with the next of the other faults
 POSE_TRIES = 5
 
 
@@ -50,7 +52,9 @@ def few_shot_tasks(
 
     synthesised = cached("synthesised", count * len(PER_POSE), _synthesised(t2s, design, bundle))
     distortion = synthesised[synthesised.fault.numpy() == 0]
-    quality = synthesised[np.arange(len(synthesised.b)) % len(PER_POSE) != 1]  # four faults in equal shares
+    quality = synthesised[
+        np.arange(len(synthesised.b)) % len(PER_POSE) != 1
+    ]  # a quarter of the poor are warped
     control = cached("control", 2 * count, _mismatched(t2s, design))
     tasks = [
         FewShotTask("Distortion", distortion, distortion.severe),
@@ -80,12 +84,14 @@ def _poses(cases: Sequence[Case], rng: np.random.Generator) -> Iterator[tuple[in
 def _synthesised(cases: Sequence[Case], design: Architecture, bundle: Path) -> Iterator[Samples]:
     """A T2 in which no gland is found would get no embedding in the service, and is passed over here."""
     rng, models, misses = np.random.default_rng(2), Models(bundle), 0
+    faults = cycle(range(1, len(FAULTS) + 1))
     for patient, posed in _poses(cases, rng):
         if (misses := misses + 1) > POSE_TRIES * len(cases):
             raise ProstateQCError("The bundle's segmenter finds no gland in these cases.")
         with suppress(UnusableImage):
             gland, misses = models.find_gland(posed.t2), 0
-            for turn, fault in enumerate(PER_POSE):
+            for turn, is_spoiled in enumerate(PER_POSE):
+                fault = next(faults) if is_spoiled else 0
                 exam = posed.again(rng, draw_warp(rng, severe=turn in (1, 3)))
                 t2, dwi = acquire(exam, PROTOCOLS[rng.integers(len(PROTOCOLS))], fault)
                 yield _sample(t2, Diffusion(dwi), gland, design, exam.warp, patient, fault)

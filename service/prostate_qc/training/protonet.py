@@ -14,6 +14,7 @@ from prostate_qc.measure.bundle import PROTONET, PROTOTYPES, embedder_version, w
 from prostate_qc.measure.device import autocast
 from prostate_qc.measure.protonet.layers import reverse_gradient
 from prostate_qc.measure.protonet.network import Encoding, ProtoNet
+from prostate_qc.simulation.faults.dwi import DwiFault
 from prostate_qc.training.cases import Case
 from prostate_qc.training.episodes import draw_episode
 from prostate_qc.training.loop import Schedule, fit
@@ -57,10 +58,16 @@ class Learner(nn.Module):
         self.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
 
     def meta_train(self, samples: Samples, checkpoint: Path) -> None:
-        recipe, severe, patients = self.recipe, samples.severe, samples.patient.numpy()
+        """Train on episodes of distortion and, for the recipe's `quality_share`, of overall quality."""
+        recipe, patients = self.recipe, samples.patient.numpy()
+        unspoiled = np.flatnonzero(samples.fault.numpy() == 0)
 
         def losses(rng: np.random.Generator) -> dict[str, Tensor]:
-            batch = samples[np.concatenate(draw_episode(severe, patients, rng, recipe.shots, recipe.queries))]
+            is_quality = rng.random() < recipe.quality_share
+            pool = np.arange(len(patients)) if is_quality else unspoiled
+            worse = samples.poor if is_quality else samples.severe
+            episode_cases = draw_episode(worse[pool], patients[pool], rng, recipe.shots, recipe.queries)
+            batch = samples[pool[np.concatenate(episode_cases)]]
             encoding, parts = self._encode(batch, rng)
             support, queries = encoding.embedding.tensor_split([2 * recipe.shots])
             episode = support.unflatten(0, (2, -1)), queries.unflatten(0, (2, -1))
@@ -109,6 +116,7 @@ class Learner(nn.Module):
             parts["adversary"] = recipe.adversary_weight * F.cross_entropy(guess, b_index)
         if recipe.field_weight:
             fields = batch.fields.to(self.device).flip(mirrors).float()
+            fields[:, 3] *= (batch.fault == 0).to(self.device).view(-1, 1, 1, 1)  # a fault may hide the field
             fields[:, 0] *= -1 if 4 in mirrors else 1
             parts["field"] = recipe.field_weight * self._field_loss(encoding, fields)
         if recipe.similarity_weight:
@@ -127,10 +135,15 @@ class Learner(nn.Module):
 
 
 def _fault_codes(batch: Samples) -> Tensor:
-    """A unit vector per case, with an axis for soundness, one for distortion and one for each other fault."""
-    warped = torch.sigmoid(1.5 * (batch.size_mm - (LIMITS.acceptable_mm + LIMITS.severe_mm) / 2))[:, None]
-    faults = F.one_hot(batch.fault, len(FAULTS) + 1)[:, 1:]
-    return F.normalize(torch.cat([(1 - warped) * (1 - 0.7 * faults.sum(1, keepdim=True)), warped, faults], 1))
+    """Give each case a unit vector, with axes for soundness, distortion, and a fault of the DWI or the T2.
+
+    All that is poor points away from soundness, so that a few poor scans also stand for the other faults.
+    """
+    warped = torch.sigmoid(1.5 * (batch.size_mm - (LIMITS.acceptable_mm + LIMITS.severe_mm) / 2))
+    of_dwi = torch.tensor([False, *(isinstance(fault, DwiFault) for fault in FAULTS)])[batch.fault]
+    of_t2 = (batch.fault > 0) & ~of_dwi
+    soundness = 1.5 * (1 - warped) * (batch.fault == 0) - 0.5
+    return F.normalize(torch.stack([soundness, warped, 0.6 * of_dwi, 0.6 * of_t2], 1))
 
 
 def _b_indices(network: ProtoNet, samples: Samples) -> Tensor:
@@ -170,7 +183,7 @@ def train_protonet(
     out.mkdir(parents=True, exist_ok=True)
     learner.network.save(out / PROTONET)
     write_manifest(out, PROTONET)
-    examples = samples[np.arange(min(recipe.cases, PROTOTYPE_CASES))]
+    examples = samples[np.flatnonzero(samples.fault.numpy() == 0)[:PROTOTYPE_CASES]]
     embeddings = embed_all(ProtoNet.load(out / PROTONET).to(device), examples)
     prototypes = PrototypeSet.from_means(embeddings, examples.severe, embedder_version(out))
     (out / PROTOTYPES).write_text(prototypes.model_dump_json() + "\n")

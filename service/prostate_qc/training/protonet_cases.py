@@ -16,22 +16,29 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 from safetensors.torch import load_file, save_file
-from scipy import ndimage
 from torch import Tensor
 
-from prostate_qc.imaging.diffusion import Diffusion
+from prostate_qc.imaging.diffusion import LOW_B, Diffusion
 from prostate_qc.imaging.pair import highest
 from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.protonet.embedder import crop_around, cropped, soft_outline
 from prostate_qc.measure.protonet.network import Architecture
 from prostate_qc.measure.sampling import offsets_mm, sample
-from prostate_qc.results import Limits
+from prostate_qc.results import Limits, PhaseDirection
+from prostate_qc.simulation.faults.dwi import DWI_FAULTS, DwiFault
+from prostate_qc.simulation.faults.subject import Subject
+from prostate_qc.simulation.faults.t2 import T2_FAULTS
 from prostate_qc.simulation.fields import TRAINED
 from prostate_qc.simulation.scene import Scene
 from prostate_qc.simulation.simulator import Exam, Warp
 from prostate_qc.training.cases import Case
 
-FAULTS = ("noise", "blur", "motion")
+# Those that show in the network's crop of the T2 and the high-b image.
+_OF_DWI = (
+    "noise blur void weighted_void dropped_slice dead_coil misregistration stagger ghosts fat pure_noise"
+)
+_OF_T2 = "motion blur noise ghosts wrap stagger"
+FAULTS = [DWI_FAULTS[name] for name in _OF_DWI.split()] + [T2_FAULTS[name] for name in _OF_T2.split()]
 LIMITS = Limits()
 LARGEST_WARP_MM = 10.0
 WARPS_PER_POSE = 4
@@ -106,26 +113,22 @@ def draw_warp(rng: np.random.Generator, *, severe: bool) -> Warp:
 
 
 def acquire(exam: Exam, b_values: Sequence[float], fault: int) -> tuple[Volume, dict[float, Volume]]:
-    """The exam's T2 and DWI. Noise and blur strike the DWI, and motion during the scans both."""
-    rng, name = exam.rng, FAULTS[fault - 1] if fault else None
+    """Make the exam's T2 and DWI, with one of them ruined by `fault` unless that is 0."""
     b = max(b_values)
     drowning = np.exp(-GLAND_ADC * b) * np.sqrt(1 + b / 150)  # as much noise as the gland has signal at b
-    noise = drowning / rng.uniform(1.3, 2.2) if name == "noise" else min(exam.protocol.noise, drowning / 4)
-    blur_mm = rng.uniform(3, 5) if name == "blur" else exam.protocol.blur_mm
-    exam.protocol = replace(exam.protocol, noise=float(noise), blur_mm=blur_mm)
-    t2, dwi = exam.t2, {b: exam.dwi(b) for b in b_values}
-    if name == "motion":
-        return _shaken(t2, rng), {b: _shaken(volume, rng) for b, volume in dwi.items()}
-    return t2, dwi
-
-
-def _shaken(volume: Volume, rng: np.random.Generator) -> Volume:
-    """The image with two echoes of itself, 4 to 10 mm to either side."""
-    step = np.zeros(3)
-    axis = int(rng.integers(2))
-    step[2 - axis] = rng.uniform(4, 10) / volume.grid.spacing_mm[axis]
-    before, after = (ndimage.shift(volume.voxels, side * step, order=0, mode="nearest") for side in (-1, 1))
-    return Volume(volume.voxels + float(rng.uniform(0.5, 1)) * (before + after), volume.affine)
+    exam.protocol = replace(exam.protocol, noise=float(min(exam.protocol.noise, drowning / 4)))
+    if not fault:
+        return exam.t2, {b: exam.dwi(b) for b in b_values}
+    kind = FAULTS[fault - 1]
+    severity = exam.rng.uniform(kind.ruined, max(kind.severities))
+    if not isinstance(kind, DwiFault):
+        return kind.spoil(exam.t2, exam.gland, severity, exam.rng), {b: exam.dwi(b) for b in b_values}
+    acquired = {b: exam.dwi(b) for b in sorted({0.0, *b_values})}  # a fault is sized against the low b
+    sound = Subject(
+        exam.t2, exam.gland, Diffusion(acquired, phase_direction=list(PhaseDirection)[exam.phase_axis])
+    )
+    spoiled = kind.spoil(sound, severity, exam.rng).acquired
+    return exam.t2, {b: spoiled[b] for b in b_values}
 
 
 def training_cases(
@@ -140,6 +143,7 @@ def training_cases(
             exam = posed.again(rng, draw_warp(rng, severe=bool(turn % 2)))
             b_values = list(B_SHARES)[rng.choice(len(B_SHARES), p=list(B_SHARES.values()))]
             fault = int(rng.integers(1, len(FAULTS) + 1)) if rng.random() < fault_share else 0
+            fault *= max(b_values) > LOW_B  # several spare the low b
             t2, dwi = acquire(exam, b_values, fault)
             high, b = highest(Diffusion(dwi), dwi[b_values[0]])
             crop = design.crop(centred.centre_mm + rng.normal(0, 1.2, 3), centred.axes)

@@ -23,6 +23,7 @@ from prostate_qc.results import Value
 class Recipe(Value):
     """The defaults are the paper's; it simulates nothing, so `cases` is the size of its data set.
 
+    `fault_share` of the cases have another fault, and `quality_share` of the episodes count it as poor.
     `field_weight` and `similarity_weight` add losses that only simulated cases allow: see `Learner`.
     """
 
@@ -41,6 +42,7 @@ class Recipe(Value):
     reversal_warm_up: float = Field(0.1, gt=0, le=1)
     cases: PositiveInt = 1027
     fault_share: float = Field(0.0, ge=0, le=1)
+    quality_share: float = Field(0.0, ge=0, le=1)
     field_weight: NonNegativeFloat = 0.0
     similarity_weight: NonNegativeFloat = 0.0
     seed: int = Field(0, ge=0)
