@@ -45,10 +45,9 @@ def few_shot(
     """The bundle's prototypical network, adapted from five scans per class."""
     from prostate_qc.evaluation.few_shot_report import bundle_report
     from prostate_qc.measure.bundle import DEFAULT_BUNDLE
-    from prostate_qc.training.cases import read_cases, split
+    from prostate_qc.training.cases import read_cases
 
-    chosen = split(read_cases(cases), fold)[fold is not None]
-    typer.echo(bundle_report(chosen, bundle or DEFAULT_BUNDLE, poses, exams, work))
+    typer.echo(bundle_report(read_cases(cases), fold, bundle or DEFAULT_BUNDLE, poses, exams, work))
 
 
 def ablations(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from prostate_qc.dicom.folder import files_under
 from prostate_qc.errors import ProstateQCError, UnusableImage
 from prostate_qc.imaging.diffusion import Diffusion
 from prostate_qc.imaging.pair import prepare_pair
@@ -62,7 +63,7 @@ def few_shot_tasks(
         FewShotTask("Control: T2 warped", control, control.severe),
     ]
     if exams:
-        real = cached("real", 2 * count, _real(exams, design, bundle), exams)
+        real = cached("real", 2 * count, _real(exams, design, bundle), files_under(exams))
         tasks.insert(1, FewShotTask("Distortion, real DWI", real, real.severe))
     return tasks
 

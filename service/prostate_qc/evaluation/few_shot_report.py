@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from prostate_qc.assess.prototypes import SHOTS, PrototypeSet, prototype_vectors, worse_probability
+from prostate_qc.errors import ProstateQCError
 from prostate_qc.evaluation.few_shot_cases import FewShotTask, few_shot_tasks
 from prostate_qc.evaluation.reporting import table
 from prostate_qc.imaging.volume import Array
@@ -19,6 +20,7 @@ from prostate_qc.measure.protonet.network import ProtoNet
 from prostate_qc.site.scores import Scores
 from prostate_qc.training.cases import Case, split
 from prostate_qc.training.episodes import Indices, draw_episode
+from prostate_qc.training.patients import Learned
 from prostate_qc.training.protonet import Learner, embed_all, training_samples
 from prostate_qc.training.protonet_cases import Samples
 from prostate_qc.training.protonet_recipe import Recipe, run_file
@@ -58,7 +60,15 @@ def metrics(worse: NDArray[np.bool_], probability: Array) -> list[float]:
     ]
 
 
-def bundle_report(cases: Sequence[Case], bundle: Path, poses: int, exams: Path | None, work: Path) -> str:
+def bundle_report(
+    cases: Sequence[Case], fold: int | None, bundle: Path, poses: int, exams: Path | None, work: Path
+) -> str:
+    """Measure a bundle's network on a fold that it never saw, or with no fold on all patients that it did not."""
+    learned = Learned.by(bundle, PROTONET)
+    cases = [case for case in cases if case.patient not in learned] if fold is None else split(cases, fold)[1]
+    learned.require_unseen({case.patient for case in cases})
+    if not any(case.contrast == "t2" for case in cases):
+        raise ProstateQCError("The bundle's prototypical network was trained on all of these patients.")
     network = ProtoNet.load(bundle_file(bundle, PROTONET)).to(choose_device())
     bundled = PrototypeSet.load(bundle_file(bundle, PROTOTYPES)).vectors()
     rows = []

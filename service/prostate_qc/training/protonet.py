@@ -18,6 +18,7 @@ from prostate_qc.simulation.faults.dwi import DwiFault
 from prostate_qc.training.cases import Case
 from prostate_qc.training.episodes import draw_episode
 from prostate_qc.training.loop import Schedule, fit
+from prostate_qc.training.patients import Learned, record_patients
 from prostate_qc.training.protonet_cases import FAULTS, FIELD_STRIDE, LIMITS, Samples, training_cases
 from prostate_qc.training.protonet_recipe import Recipe, run_file
 
@@ -174,15 +175,14 @@ def train_protonet(
     start_from: Path | None = None,
 ) -> None:
     """Write the network and its distortion prototypes into `out`; `work` keeps cases and checkpoints."""
-    learner = Learner(recipe, device, start_from)
+    learner, before = Learner(recipe, device, start_from), Learned.of(start_from) if start_from else None
     recipe = recipe.model_copy(update={"architecture": learner.network.design})
     samples = training_samples(cases, recipe, work)
-    learner.meta_train(
-        samples, run_file(work, "protonet", cases, recipe, start_from and start_from.read_bytes())
-    )
+    learner.meta_train(samples, run_file(work, "protonet", cases, recipe, start_from))
     out.mkdir(parents=True, exist_ok=True)
     learner.network.save(out / PROTONET)
     write_manifest(out, PROTONET)
+    record_patients(out / PROTONET, (case.patient for case in cases), before)
     examples = samples[np.flatnonzero(samples.fault.numpy() == 0)[:PROTOTYPE_CASES]]
     embeddings = embed_all(ProtoNet.load(out / PROTONET).to(device), examples)
     prototypes = PrototypeSet.from_means(embeddings, examples.severe, embedder_version(out))

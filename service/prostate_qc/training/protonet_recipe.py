@@ -1,6 +1,5 @@
 """How the prototypical network is built and trained."""
 
-import hashlib
 import tomllib
 from pathlib import Path
 from typing import Literal, Self
@@ -18,6 +17,7 @@ from pydantic import (
 from prostate_qc.errors import ProstateQCError
 from prostate_qc.measure.protonet.network import Architecture
 from prostate_qc.results import Value
+from prostate_qc.training.fingerprint import fingerprint
 
 
 class Recipe(Value):
@@ -73,5 +73,5 @@ class Recipe(Value):
 
 
 def run_file(folder: Path, name: str, *inputs: object) -> Path:
-    """A file named after all that it was made from, so that other settings or cases never resume from it."""
-    return folder / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:10]}.safetensors"
+    """Name a file after all that it was made from, so that other settings, cases or code never resume it."""
+    return folder / f"{name}-{fingerprint(*inputs)}.safetensors"
