@@ -63,7 +63,7 @@ def metrics(worse: NDArray[np.bool_], probability: Array) -> list[float]:
 def bundle_report(
     cases: Sequence[Case], fold: int | None, bundle: Path, poses: int, exams: Path | None, work: Path
 ) -> str:
-    """Measure a bundle's network on a fold that it never saw, or with no fold on all patients that it did not."""
+    """Measure a bundle's network on a fold, or with none on all the patients that it never saw."""
     learned = Learned.by(bundle, PROTONET)
     cases = [case for case in cases if case.patient not in learned] if fold is None else split(cases, fold)[1]
     learned.require_unseen({case.patient for case in cases})
