@@ -24,7 +24,7 @@ from prostate_qc.imaging.volume import Grid, Volume
 from prostate_qc.measure.protonet.embedder import crop_around, cropped, soft_outline
 from prostate_qc.measure.protonet.network import Architecture
 from prostate_qc.measure.sampling import offsets_mm, sample
-from prostate_qc.results import Limits, PhaseDirection
+from prostate_qc.results import Limits
 from prostate_qc.simulation.faults.dwi import DWI_FAULTS, DwiFault
 from prostate_qc.simulation.faults.subject import Subject
 from prostate_qc.simulation.faults.t2 import T2_FAULTS
@@ -124,9 +124,7 @@ def acquire(exam: Exam, b_values: Sequence[float], fault: int) -> tuple[Volume, 
     if not isinstance(kind, DwiFault):
         return kind.spoil(exam.t2, exam.gland, severity, exam.rng), {b: exam.dwi(b) for b in b_values}
     acquired = {b: exam.dwi(b) for b in sorted({0.0, *b_values})}  # a fault is sized against the low b
-    sound = Subject(
-        exam.t2, exam.gland, Diffusion(acquired, phase_direction=list(PhaseDirection)[exam.phase_axis])
-    )
+    sound = Subject(exam.t2, exam.gland, Diffusion(acquired, phase_direction=exam.phase_direction))
     spoiled = kind.spoil(sound, severity, exam.rng).acquired
     return exam.t2, {b: spoiled[b] for b in b_values}
 
