@@ -37,6 +37,8 @@ def refitted(intercept, resembles):
         (measured(4.2, posterior=7), "rescan", "posterior_distortion"),
         (measured(2.5, doubt=4), "review", "uncertain"),
         (measured(6, doubt=5), "review", "uncertain"),
+        (measured(7.7, doubt=3.9, b_value_disagreement_mm=7), "review", "uncertain"),
+        (measured(7.7, doubt=2.5, b_value_disagreement_mm=7), "rescan", "severe_distortion"),
         (measured(bulk=30), "review", "bulk_shift"),
         (measured(uncovered_fraction=0.06), "review", "gland_not_covered"),
         (measured(uncovered_fraction=0.9, match=0.1), "rescan", "gland_not_covered"),

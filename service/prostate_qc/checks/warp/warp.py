@@ -6,6 +6,7 @@ from prostate_qc.checks.check import Checked, Judgement, Reading
 from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
 from prostate_qc.results import Bounds, CheckStatus, Limits, Note
 
+VAGUE = 0.45  # uncertainty over reading; a real b = 1400 that misread a sound gland had 0.5
 UNCERTAIN = "uncertain"
 CLEARER = Note(code="clearer_images", text="include a low b-value, and add averages if it is noisy")
 
@@ -82,9 +83,14 @@ def _with_doubt(warp_mm: float, evidence: WarpEvidence) -> str:
 
 
 def _doubted(severe_mm: float, evidence: WarpEvidence, limits: Limits) -> Judgement | None:
-    """Judge a severe reading as marginal if it is so unsure that the truth may be acceptable."""
-    doubt_mm = evidence.measured.displacement.uncertainty_mm or 0
-    if severe_mm - doubt_mm > limits.acceptable_mm:
+    """Judge a severe reading as marginal if it is so unsure that the truth may be acceptable.
+
+    That is also so of a vague reading from one image, which the scan's other images contradict.
+    """
+    measured = evidence.measured
+    doubt_mm, warp_mm = measured.displacement.uncertainty_mm or 0, measured.displacement.local_p95_mm or 0
+    is_lone = (measured.b_value_disagreement_mm or 0) > limits.acceptable_mm and doubt_mm > VAGUE * warp_mm
+    if severe_mm - doubt_mm > limits.acceptable_mm and not is_lone:
         return None
     text = f"The warp reads up to {_with_doubt(severe_mm, evidence)}: the images are too unclear to be sure."
     return Judgement(CheckStatus.MARGINAL, text, UNCERTAIN)
