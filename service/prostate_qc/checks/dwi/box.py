@@ -17,6 +17,7 @@ TYPICAL_PIXEL_MM = 1.8  # as acquired. Much finer pixels were interpolated, and 
 SMOOTHING_MM = 1.5  # tames the noise, and leaves most of a 10 mm lesion's contrast
 EDGE_MM = 3.0  # how far the outline may be out
 CORE, FRINGE = 0.8, 0.2  # of the outline blurred by `EDGE_MM`: a little under that far inside and outside it
+HEART = 0.97  # of the same: about twice that far inside
 BROAD_SHARE = 0.3  # of the gland's largest section. A smaller one is the tip of the base or the apex
 
 
@@ -73,6 +74,11 @@ class Box:
     def core(self) -> Mask:
         """What is surely gland."""
         return self._blurred_gland >= CORE * self._blurred_gland.max()
+
+    @cached_property
+    def heart(self) -> Mask:
+        """What is gland even if the outline is only a guess."""
+        return self._blurred_gland >= HEART * self._blurred_gland.max()
 
     @cached_property
     def fringed(self) -> Mask:

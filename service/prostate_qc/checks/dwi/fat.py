@@ -56,7 +56,8 @@ class Fat(DwiCheck):
         is_slow = box.gland & (signal > gland) & (adc * high.b < LESION_LIKE_ADC * b)
         pieces = ndimage.label(is_fat | is_slow | (signal > BRIGHT * gland))[0]
         fat_ml = np.bincount(pieces[is_fat], minlength=pieces.max() + 1) * box.grid.voxel_ml
-        over = (fat_ml >= LEAST_FAT_ML)[pieces] & box.gland & ~may_be_tumour
+        over = (fat_ml >= LEAST_FAT_ML)[pieces] & ~may_be_tumour
+        over &= box.gland if evidence.is_matched else box.heart
         return Reading(float(over.sum()) * box.grid.voxel_ml, box.largest_patch(high.name, over).place)
 
 

@@ -42,7 +42,7 @@ class Void(ImageCheck):
             found = _faded(image, evidence.acquired[0])
         else:
             found = _unexplained(image, evidence)
-        patch = box.largest_patch(image.name, found & box.core)
+        patch = box.largest_patch(image.name, found & (box.core if evidence.is_matched else box.heart))
         if is_weighted:
             return Reading(patch.volume_ml, patch.place, step=KEEP_STILL, cause=Cause.MOTION)
         return Reading(patch.volume_ml, patch.place, cause=evidence.warp_cause)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 
 from prostate_qc.assess.examiner import Examiner
@@ -74,8 +73,11 @@ def report(trials: Sequence[Trial]) -> str:
 
 def _headlines(trials: Sequence[Trial]) -> list[list[str]]:
     # A scan's copies follow it. A series that is at fault there already is not blamed wrongly in them.
-    unaltered = accumulate(trials, lambda last, trial: trial if trial.truth is Truth.UNALTERED else last)
-    already = {id(trial): own.at_fault for trial, own in zip(trials, unaltered, strict=True)}
+    already: dict[int, list[Role]] = {}
+    unaltered = trials[0]
+    for each in trials:
+        unaltered = each if each.truth is Truth.UNALTERED else unaltered
+        already[id(each)] = unaltered.at_fault
 
     def is_rightly_blamed(trial: Trial) -> bool:
         return trial.role in trial.at_fault and set(trial.at_fault) <= {trial.role, *already[id(trial)]}
