@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/prostate-qc demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 check: install
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def share_cores() -> None:
-    """Make the numerical libraries keep to our cores, and sleep rather than spin while they wait.
+    """Make the numerical libraries keep to our cores, and soon sleep when they have to wait.
 
     Call it before numpy, SimpleITK or torch is imported: each reads its variables once. Child processes
     inherit them, and a variable that the user has set is left alone.
@@ -20,6 +20,7 @@ def share_cores() -> None:
     threads = str(min(usable_cores(), psutil.cpu_count(logical=False) or math.inf))
     for name, value in {
         "OMP_WAIT_POLICY": "PASSIVE",  # a spinning thread takes the core from the one that it waits for
+        "GOMP_SPINCOUNT": "4000",  # but waking one for each small step cost a third of a verdict's time
         "OMP_NUM_THREADS": threads,
         "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": threads,
         "OPENBLAS_NUM_THREADS": "1",  # its threads always spin, and numpy's matrices here are small

@@ -1,6 +1,7 @@
 """A day on two scanners, watched in a browser whose clock is wrong too."""
 
 import re
+import time
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -98,8 +99,10 @@ def test_no_verdict_is_ever_shown_under_the_wrong_patient_or_scanner(service):
 
         # The first console's clock is put back, and then a DWI comes under another name than its T2.
         mr3t.ahead = -HOUR
+        began = time.monotonic()
         mr3t.scan(evans.t2())
         service.study(evans.study_uid, until="t2")
+        time.sleep(time.monotonic() - began)  # on a scanner, scanning takes longer than sending
         mr3t.scan(replace(evans, patient_name="EVENS").dwi(fault="noise", **TWO_B))
         mr3t.shows("EV.NS", "Check the patient.*EVANS .series 2.; EVENS .series 3")
         mr3t.panel.get_by_role("button", name="Confirm").click()

@@ -37,4 +37,4 @@ def signed_in(browser, url, token, path="/", *, viewport=DESKTOP, **options):
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_role("button", name="Sign out")).to_be_visible()
         yield page
-    assert not faults
+    assert not faults, faults

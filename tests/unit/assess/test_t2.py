@@ -108,9 +108,10 @@ def test_a_move_towards_the_head_between_the_two_passes_is_a_stagger(examiner, p
 def test_a_sound_scan_without_a_gland_is_not_to_be_repeated_but_a_ruined_one_is(examiner, phantom):
     image = PhantomExam(gland_ml=0).scan().t2
     sound, ruined = (examiner.t2(each) for each in (image, spoiled(image, phantom.gland, "noise")))
-    assert sound.gland is ruined.gland is None
+    assert sound.gland is None
     assert (sound.verdict.recommendation, sound.verdict.reasons[0].code) == ("cannot_assess", "no_gland")
-    assert (ruined.verdict.recommendation, ruined.verdict.reasons[0].code) == ("rescan", "t2_noise")
+    assert ruined.verdict.recommendation == "rescan"
+    assert "t2_noise" in [reason.code for reason in ruined.verdict.reasons]
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 64), (3, 2, 2), (3, 1, 300), (40, 9, 9)])

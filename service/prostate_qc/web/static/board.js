@@ -13,6 +13,6 @@ function loadAgain({ target: picture }) {
 
 board.addEventListener("error", loadAgain, { capture: true });
 follow(board, address, (isThere) => {
-  document.getElementById("silence").hidden = isThere;
+  document.getElementById("silence")?.toggleAttribute("hidden", isThere); // gone once the session has ended
   if (!isThere) board.replaceChildren();
 });

@@ -6,7 +6,7 @@ const sight = () => study.querySelector("[data-seen]").dataset.seen;
 const firstSight = sight();
 
 follow(study, new URL(`${location.pathname}/live${location.search}`, location), (isThere) => {
-  document.getElementById("silence").hidden = isThere;
+  document.getElementById("silence")?.toggleAttribute("hidden", isThere); // gone once the session has ended
   study.classList.toggle("stale", !isThere);
   if (isThere && sight() !== firstSight) location.reload(); // or the browser would reuse the other sight's images
 });

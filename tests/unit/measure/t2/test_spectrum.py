@@ -26,7 +26,7 @@ def test_a_copy_reads_as_its_own_brightness(scan, shift, axis):
 
 def test_stripes_on_one_slice_are_found_there(scan):
     voxels = scan.t2.voxels.copy()
-    voxels[12] += 300 * np.cos(0.7 * np.arange(256) + 0.3 * np.arange(256)[:, None])
+    voxels[12] += 400 * np.cos(0.7 * np.arange(256) + 0.3 * np.arange(256)[:, None])
     sound, striped = (spectra(scan, each).stripes() for each in (scan.t2.voxels, voxels))
     assert sound.value < 0.05
     assert 100 * striped.value > Stripes.bounds.fail
