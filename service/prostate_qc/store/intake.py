@@ -1,7 +1,7 @@
 """Taking in one received object. This runs before every acknowledgement, so its statements are prebuilt."""
 
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, insert, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from prostate_qc.dicom.header import Header, digest
 from prostate_qc.dicom.limits import MAX_IMAGES_PER_STUDY, OUT_OF_RESOURCES, Refused, check_limit
@@ -31,6 +31,10 @@ from prostate_qc.store.tables import (
 
 SURE_PAUSE = timedelta(seconds=2)  # a sender has paused by then, even if the listener died before saying so
 
+_other = aliased(Study)
+_OTHER_PATIENTS = select(_other.id).where(
+    _other.study_uid == bindparam("uid"), _other.key != bindparam("exam_key")
+)
 _COUNT_OBJECT = (
     update(Study)
     .where(Study.key == bindparam("exam_key"))
@@ -42,15 +46,12 @@ _COUNT_OBJECT = (
         revision=Study.revision + 1,
         received=Study.received + 1,
     )
-    .returning(Study.id, Study.received, Study.pulled)
+    .returning(Study.id, Study.received, Study.pulled, _OTHER_PATIENTS.exists().label("is_shared"))
 )
 _FIND_INSTANCE = select(Instance).where(
     Instance.study_id == bindparam("study_id"), Instance.key == bindparam("key")
 )
 _ADD_INSTANCE = insert(Instance)
-_OTHER_PATIENTS = select(Study.id).where(
-    Study.study_uid == bindparam("uid"), Study.id != bindparam("study_id")
-)
 _readers = ThreadPoolExecutor(max_workers=8)
 
 
@@ -78,11 +79,17 @@ def drafted(store: Store, data: bytes) -> Iterator[tuple[Header, Arrival]]:
     if store.files.free_mb() - len(data) / 2**20 < store.settings.min_free_mb:
         raise Refused(OUT_OF_RESOURCES, "disk_full", "The disk is nearly full.")
     with Draft(store.files.incoming) as draft:
-        reading = _readers.submit(lambda: (read_header(data), checksum(data)))
+        reading = _readers.submit(_read, data, draft)
         draft.write(data)
-        header, of_file = reading.result()
-        of_pixels = zlib.crc32(memoryview(data)[header.pixels.offset :]) if header.pixels else 0
-        yield header, Arrival(draft, of_file, digest(header.series_instance_uid, header.identity, of_pixels))
+        yield reading.result()
+
+
+def _read(data: bytes, draft: Draft) -> tuple[Header, Arrival]:
+    header = read_header(data)
+    of_pixels = zlib.crc32(memoryview(data)[header.pixels.offset :]) if header.pixels else 0
+    return header, Arrival(
+        draft, checksum(data), digest(header.series_instance_uid, header.identity, of_pixels)
+    )
 
 
 def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> int | None:
@@ -90,7 +97,8 @@ def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> i
     exam_key, key = header.exam_key, header.key
     with store.turn, store.engine.connect() as connection:
         at = now()
-        counted = {"exam_key": exam_key, "last_received_at": at, "changed_at": at, "due_at": at + SURE_PAUSE}
+        whose = {"exam_key": exam_key, "uid": header.study_instance_uid}
+        counted = whose | {"last_received_at": at, "changed_at": at, "due_at": at + SURE_PAUSE}
         if (study := connection.execute(_COUNT_OBJECT, counted).first()) is None:
             _add_study(connection, header, origin)
             study = connection.execute(_COUNT_OBJECT, counted).one()
@@ -110,7 +118,8 @@ def take_in(store: Store, header: Header, arrival: Arrival, origin: Origin) -> i
             again = _columns(header, arrival, stored.scanner) | {"has_pixels": True, "moved": False}
             connection.execute(update(Instance).filter_by(id=known.id).values(again))
             reopen_failed(connection, study.id)
-        _take_from_other_patients(connection, study.id, header, arrival.image)
+        if study.is_shared:
+            _take_from(connection, connection.scalars(_OTHER_PATIENTS, whose).all(), arrival.image)
         arrival.file.place(store.files.make_folder(exam_key) / f"{key}.dcm")
         connection.commit()
     return study.id
@@ -158,11 +167,9 @@ def _is_lost(store: Store, known: Row[Any], stored: Header) -> bool:
         return True
 
 
-def _take_from_other_patients(connection: Connection, study_id: int, header: Header, image: str) -> None:
-    """Follow a corrected patient ID: the same image no longer counts under the earlier one."""
-    for other in connection.scalars(
-        _OTHER_PATIENTS, {"uid": header.study_instance_uid, "study_id": study_id}
-    ).all():
+def _take_from(connection: Connection, other_patients: Iterable[int], image: str) -> None:
+    """Follow a corrected patient ID: the same image no longer counts in the earlier one's study."""
+    for other in other_patients:
         copies = update(Instance).filter_by(study_id=other, image=image, moved=False)
         if connection.execute(copies.values(moved=True)).rowcount:
             connection.execute(
