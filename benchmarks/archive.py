@@ -21,6 +21,7 @@ from tests.harness.exams import STUDY_UID, encoded
 from tests.harness.system import PROSTATE_QC
 
 TARGET_S, TIMES_FASTER = 0.5, 2
+MRQY_EXAMS = 4  # it takes seconds for each, and they are all the same
 MOST_GROWTH = 1.1
 WHOLE_EVERY = 100  # of the exams in `archive_memory`; the others are small, so that 2,000 take a minute
 
@@ -40,7 +41,8 @@ def archive(bench: Bench) -> Iterator[Row]:
     ours_s = timed_s(lambda: subprocess.run(command, capture_output=True, check=True)) / count
     measure, target = f"`assess --out`, each of {count} real exams", f"{TARGET_S} s, {TIMES_FASTER} × faster"
     if python := os.environ.get("MRQY_PYTHON"):
-        peer_s = _mrqy_s(python, sorted(source.iterdir()), bench.folder / "mrqy") / count
+        exams = sorted(source.iterdir())[:MRQY_EXAMS]
+        peer_s = _mrqy_s(python, exams, bench.folder / "mrqy") / len(exams)
         is_met = ours_s <= min(TARGET_S, peer_s / TIMES_FASTER)
         yield Row(measure, f"{ours_s:.2f} s, {peer_s / ours_s:.1f} ×", f"MRQy {peer_s:.2f} s", target, is_met)
     else:

@@ -44,12 +44,12 @@ def test_an_earlier_site_opens_whole(archive, form, request, tmp_path):
     reader, answers = json.loads((kept / "answers.json").read_text()).values()
     if form == "backup":
         database_url = request.getfixturevalue("postgres").new_database()
-        site = Service(tmp_path / "site", roles=["api"], database_url=database_url, retention_days=100_000)
+        site = Service(tmp_path / "site", database_url=database_url, retention_days=100_000)
         assert site.command("restore", str(kept / "backup")).stdout == "Restored 5 studies.\n"
-        site.wait_until_ready = lambda: eventually(site.readiness)
     else:
         site = Service(tmp_path / "site", data_dir=str(kept / "data"), retention_days=100_000)
     with site:
+        eventually(lambda: site.http.get("/api/v1/adaptations/1").json()["state"] == "active", timeout_s=120)
         for path, then in answers.items():
             assert_holds(site.http.get(f"/api/v1{path}").json(), then)
         studies = site.http.get("/api/v1/studies").json()
