@@ -7,6 +7,7 @@ from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
 from prostate_qc.results import Bounds, CheckStatus, Limits, Note
 
 VAGUE = 0.45  # uncertainty over reading; a real b = 1400 that misread a sound gland had 0.5
+CONTRADICTING_MM = 3.0  # twice what the b-values of a sound real scan differ by
 UNCERTAIN = "uncertain"
 CLEARER = Note(code="clearer_images", text="include a low b-value, and add averages if it is noisy")
 
@@ -89,7 +90,7 @@ def _doubted(severe_mm: float, evidence: WarpEvidence, limits: Limits) -> Judgem
     """
     measured = evidence.measured
     doubt_mm, warp_mm = measured.displacement.uncertainty_mm or 0, measured.displacement.local_p95_mm or 0
-    is_lone = (measured.b_value_disagreement_mm or 0) > limits.acceptable_mm and doubt_mm > VAGUE * warp_mm
+    is_lone = (measured.b_value_disagreement_mm or 0) > CONTRADICTING_MM and doubt_mm > VAGUE * warp_mm
     if severe_mm - doubt_mm > limits.acceptable_mm and not is_lone:
         return None
     text = f"The warp reads up to {_with_doubt(severe_mm, evidence)}: the images are too unclear to be sure."
