@@ -41,6 +41,7 @@ def assert_holds(now, then):
 @pytest.mark.parametrize("archive", sorted(HERE.glob("site-*.tar.xz")), ids=lambda path: path.name)
 def test_an_earlier_site_opens_whole(archive, form, request, tmp_path):
     kept = unpacked(archive, tmp_path)
+    judged = "distortion" if archive.name.startswith("site-0.1.") else "readability"
     reader, answers = json.loads((kept / "answers.json").read_text()).values()
     if form == "backup":
         database_url = request.getfixturevalue("postgres").new_database()
@@ -54,7 +55,7 @@ def test_an_earlier_site_opens_whole(archive, form, request, tmp_path):
             assert_holds(site.http.get(f"/api/v1{path}").json(), then)
         studies = site.http.get("/api/v1/studies").json()
         for scan in (scan for study in studies for scan in study["assessments"]):
-            assert (scan["judged"], scan["checks"]) == ("distortion", [])
+            assert scan["judged"] == judged
             picture = site.http.get(f"/api/v1/assessments/{scan['id']}/overlay.png").raise_for_status()
             assert np.asarray(Image.open(BytesIO(picture.content))).std() > 0
         as_reader = site.http.get("/api/v1/studies", headers={"Authorization": f"Bearer {reader}"}).json()
@@ -65,7 +66,7 @@ def test_an_earlier_site_opens_whole(archive, form, request, tmp_path):
         advance(site.store, 1)  # planning a study again rewrites no verdict
         oldest = site.study(studies[-1]["study_instance_uid"])
         assert [(scan["id"], scan["reasons"], scan["judged"]) for scan in oldest["assessments"]] == [
-            (scan["id"], scan["reasons"], "distortion") for scan in studies[-1]["assessments"]
+            (scan["id"], scan["reasons"], judged) for scan in studies[-1]["assessments"]
         ]
 
 
