@@ -129,7 +129,8 @@ def _study_lines(study: "StudyDocument") -> Iterator[str]:
 
 def _scan_lines(scan: "ScanDocument") -> Iterator[str]:
     yield from (note.text for note in scan.reasons)
-    if images_used := getattr(scan, "images_used", None):
+    is_measured = any(check.code == "warp" and check.value is not None for check in scan.checks)
+    if is_measured and (images_used := getattr(scan, "images_used", None)):
         yield f"The warp is measured on {images_used}."
     yield from (f"Next: {note.text}" for note in scan.advice)
     yield from (f"{check.status:<10} {check.label}: {check.figure}" for check in scan.checks)
