@@ -2,16 +2,19 @@
 
 from prostate_qc.checks.check import Judgement, NotJudged, Reading
 from prostate_qc.checks.warp.evidence import WarpCheck, WarpEvidence, known
+from prostate_qc.checks.warp.second_opinion import SecondOpinion
 from prostate_qc.results import Bounds, CheckStatus, Limits
 
 NO_OUTLINE = "The gland could not be outlined on the DWI."
 
 
-class RescanProbability(WarpCheck):
+class RescanProbability(SecondOpinion):
     code = "rescan_probability"
     label = "AutoIQ's rescan probability"
     bounds = Bounds(marginal=0.9)  # it errs more often than the millimetres, so it must be sure to dissent
-    dicom_code = "DistortionArtifactInTheAreaOfInterest"
+    all_well = "The outlines and the field do not look like a severe scan."
+    dissent = "the outlines and the field together look like a severe scan."
+    reason = "ensemble_disagrees"
     precedence = 90
     unjudged_reason = "no_dwi_outline"
 
@@ -19,15 +22,6 @@ class RescanProbability(WarpCheck):
         if evidence.rescan_probability is None:
             raise NotJudged(NO_OUTLINE)
         return Reading(evidence.rescan_probability)
-
-    def judge(self, reading: Reading, evidence: WarpEvidence, limits: Limits) -> Judgement:
-        status = self.status_of(reading.value, self.bounds_under(limits))
-        if status is CheckStatus.PASS:
-            return Judgement(status, "The outlines and the field do not look like a severe scan.")
-        text = "the outlines and the field together look like a severe scan."
-        if evidence.is_warp_small(limits):
-            return Judgement(status, f"The measured warp is small, but {text}", "ensemble_disagrees")
-        return Judgement(status, text.capitalize())
 
 
 class _Factor(WarpCheck):
